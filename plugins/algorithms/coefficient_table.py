@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -37,7 +38,10 @@ class CoefficientTable(Algorithm):
             raise InputError("algo.table has no rows. For example, algo.table=[[0.5],[0.5,0.5]].")
 
     def count_updates(self, calls: int, full_cost: int) -> int:
-        return min(calls, len(self._rows))
+        return min(calls, len(replace(self)._rows))
+
+    def resolved(self, setting: Setting, constants: Constants) -> Self:
+        return replace(self)  # a copy reads the file again, which may have changed since this was made
 
     def default_plan(self, setting: Setting, constants: Constants) -> Plan:
         """algo.step scales the whole table."""

@@ -15,6 +15,7 @@ class Paper(GradientDescent):
     """Gradient descent as the paper prescribes it for this kind of error and this class of cost."""
 
     _compiled = GradientDescent._compiled
+    _meets_the_proofs_error = True  # under oracle.adversary=auto, so that Table 1 measures what the paper proves
 
     def default_plan(self, setting: Setting, constants: Constants) -> Plan:
         n, error, L, mu = setting.updates, setting.error, constants.L, constants.mu

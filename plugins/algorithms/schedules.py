@@ -7,6 +7,12 @@ import numpy as np
 from repro_framework import Constants, Plan, Setting
 
 
+def has_schedule(plan: Plan, prescribed: Plan) -> bool:
+    """Whether the steps and the output's weights are the prescribed ones."""
+    same_weights = np.array_equal(np.asarray(plan.weights), np.asarray(prescribed.weights))
+    return np.array_equal(plan.steps, prescribed.steps) and same_weights
+
+
 def slow(setting: Setting, constants: Constants) -> Plan:
     """The constant step R^2/(eps T), at most 1/L, and the mean iterate (Theorems E.1, E.2, F.1, F.3, F.4)."""
     n, warnings = setting.updates, []

@@ -22,9 +22,10 @@ class Svrg(Algorithm):
     epoch: int | None = option(None, "steps between full gradients; unset, twice the calls that one costs", minimum=1)
 
     def count_updates(self, calls: int, full_cost: int) -> int:
-        epoch = self._epoch(full_cost)
-        epochs, rest = divmod(calls, full_cost + 2 * epoch)
-        return epochs * epoch + max(rest - full_cost, 0) // 2
+        return self._updates_within(calls, full_cost, step_cost=2)
+
+    def count_updates_on_whole_samples(self, calls: int, full_cost: int) -> int:
+        return self._updates_within(calls, full_cost, step_cost=1)
 
     def resolved(self, setting: Setting, constants: Constants) -> Self:
         return replace(self, epoch=self._epoch(setting.full_cost))
@@ -44,6 +45,11 @@ class Svrg(Algorithm):
         sample = gradients.sample()
         direction = sample.gradient(state.x) - sample.gradient(state.anchor) + state.full_gradient
         return Anchored(descend(state.x, direction, step_size), state.anchor, state.full_gradient, state.steps_left - 1)
+
+    def _updates_within(self, calls: int, full_cost: int, step_cost: int) -> int:
+        epoch = self._epoch(full_cost)
+        epochs, rest = divmod(calls, full_cost + step_cost * epoch)
+        return epochs * epoch + max(rest - full_cost, 0) // step_cost
 
     def _epoch(self, full_cost: int) -> int:
         return self.epoch or 2 * full_cost

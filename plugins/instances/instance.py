@@ -39,7 +39,7 @@ class Instance(HardInstance):
         return share * self.axis(first) + rest * self.axis(last) if rest else self.axis(first)
 
     def sparse_form(self, gradient: Callable[..., int], *arguments: Any) -> dict[str, Any]:
-        """What `_compiled` returns for an instance whose worst error is `fresh_error`."""
+        """What `_compiled` returns for an instance whose proof's error is `fresh_error`."""
         error = {"error": fresh_entries, "error_arguments": self._fresh_arguments()}
         return {"loop": "sparse", "gradient": gradient, "arguments": arguments, **error}
 

@@ -33,7 +33,7 @@ def ladder_gradient(x: Array, y: Array, z: Array, weights: Array, rungs: Array) 
     last = rungs == xp.max(xp.where(x != 0, rungs, -1), axis=1, keepdims=True)
     y_piece, z_piece = last & (x > 0), last & (x < 0)
     x_slope = xp.sign(x)
-    if xp is not np or y.max() > 0 or z.max() > 0:  # on a GPU, asking would stall the queue
+    if not isinstance(x, np.ndarray) or y.max() > 0 or z.max() > 0:  # on a GPU, asking would stall the queue
         y_piece, z_piece, x_slope = _contest(x, y, z, weights, rungs, y_piece, z_piece)
     return [weights * x_slope, xp.astype(y_piece & (y >= 0), x.dtype), xp.astype(z_piece & (z >= 0), x.dtype)]
 

@@ -14,7 +14,7 @@ _ONE_ROW = Minibatch()
 
 @dataclass(frozen=True, kw_only=True)
 class Component(Oracle):
-    """One sampled component's gradient, plus the worst error of length at most delta (Theorem 6.2)."""
+    """One sampled component's gradient, plus an adversary's error of length at most delta (Theorem 6.2)."""
 
     error = "nonstochastic"
     random = True
@@ -27,7 +27,7 @@ class Component(Oracle):
         return _ONE_ROW.gradient(f, x, query) + adversary(f, x, query)
 
     def full_gradient(self, f: Function, x: Array, query: Query) -> Array:
-        # All the calls of one update get the same error, and so does their mean.
+        # All the calls of one full gradient get the same error, and so does their mean.
         return f.gradient(x) + adversary(f, x, query)
 
     def full_cost(self, f: Function) -> int:

@@ -59,7 +59,7 @@ class Global(Stochastic):
 
 @dataclass(frozen=True, kw_only=True)
 class Nonstochastic(Oracle):
-    """Adds the worst error of length at most delta to each gradient."""
+    """Adds an adversary's error of length at most delta to each gradient."""
 
     error = "nonstochastic"
     adversarial = True
@@ -74,7 +74,7 @@ class Nonstochastic(Oracle):
 
 @dataclass(frozen=True, kw_only=True)
 class Init(Oracle):
-    """Moves the start by delta, in the worst direction; gradients are exact."""
+    """Moves the start by delta, in an adversary's direction; gradients are exact."""
 
     random: bool = option(False, "draw the start on the sphere of radius delta instead")
 

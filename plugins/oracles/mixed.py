@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from repro_framework import Array, Draw, FiniteSum, Function, InputError, Oracle, Query, namespace, option
+from repro_framework import Array, Draw, ErrorKind, FiniteSum, Function, InputError, Oracle, Query, namespace, option
 
 from .inexact import Init, Stochastic, adversary
 from .minibatch import Minibatch
@@ -62,6 +62,12 @@ class Mixed(Oracle):
     @property
     def reads_delta(self) -> bool:
         return not {"init", "stochastic", "nonstochastic"}.isdisjoint(self.sources)
+
+    @property
+    def lone_error(self) -> ErrorKind | None:
+        """The kind of error of its one source. Table 1 has no column for a mixture."""
+        source, *others = self.sources
+        return None if others else source if source in ("init", "nonstochastic") else "stochastic"
 
     def isolated(self) -> Mapping[str, Oracle]:
         """Rows are still sampled, alike in all runs, so that each source is measured on the same training."""

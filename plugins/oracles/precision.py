@@ -17,7 +17,7 @@ def to_nearest(x: Array, precision: Precision | Literal["float64"]) -> Array:
     if precision == "float64":
         return x
     xp = namespace(x)
-    if xp is np:  # many times faster than the arithmetic, which other backends need for want of these types
+    if isinstance(x, np.ndarray):  # far faster than the arithmetic, which other backends need for want of these types
         import ml_dtypes
 
         return x.astype(ml_dtypes.bfloat16 if precision == "bfloat16" else precision).astype(np.float64)
@@ -35,7 +35,10 @@ def stochastically(x: Array, precision: Precision, uniform: Array) -> Array:
 def _spacing(x: Array, precision: Precision) -> Array:
     xp, (bits, least, greatest) = namespace(x), _FORMATS[precision]
     size = xp.minimum(xp.maximum(xp.abs(x), 2.0**least), 2.0**greatest)
-    return 2.0 ** (xp.floor(xp.log2(size)) - bits)
+    # The power of two at or below `size` (Rump's unit in the first place). Unlike log2 and pow, multiplication and
+    # subtraction are rounded correctly on every device.
+    scaled = (2.0**52 + 1) * size
+    return (scaled - (1 - 2.0**-53) * scaled) * 2.0**-bits
 
 
 def _overflowed(x: Array, precision: Precision) -> Array:

@@ -29,7 +29,7 @@ class LowerBounds(Theorem):
             return Bounds(lower_note="lower bounds are proved on the instances of Table 1 only")
         try:
             own = case.oracle in (Stochastic(), Global(), Nonstochastic(), Init()) or is_theorem_6_2(case)
-            need(own and f.hard_for == case.setting.error, "the instance's own worst error")
+            need(own and f.hard_for == case.setting.error, "the error of its proof")
             need(case.setting.delta > 0, "delta above 0")
             need(case.accurate, "eps-accurate runs")
             need(not case.projected, "a projection that never acts")

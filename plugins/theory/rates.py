@@ -1,10 +1,18 @@
 """Table 1."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from repro_framework import Bounds, Case, Constants, Term, Theorem
+import numpy as np
 
+from repro_framework import Bounds, Case, Constants, ErrorKind, Oracle, Term, Theorem
+
+from ..algorithms.gradient_descent import is_gradient_descent
+from ..algorithms.paper import Paper
+from ..algorithms.sample_mean import SampleMean
+from ..algorithms.schedules import has_schedule
+from ..instances.information import Location
+from ..oracles.mixed import Mixed
 from .finite_sum import is_theorem_6_2
 
 _EXPONENTIAL = "exp(-Omega(T)) delta^2"
@@ -43,14 +51,34 @@ class Rates(Theorem):
     """The worst-case rate of the cost's class under the oracle's kind of error (Theorems 3.1, 4.1, 5.1)."""
 
     def bounds(self, case: Case) -> Bounds:
-        row = _row_of(case.function.constants)
-        if row is None or not (case.oracle.random or case.oracle.adversarial):
+        row, column = _row_of(case.function.constants), _column_of(case.oracle)
+        if row is None or column is None:
             return Bounds()
-        names = _TABLE[row, case.setting.error]
+        names = _TABLE[row, column]
         rate, terms = " + ".join(names), tuple(_term(name, case) for name in names)
+        note = "" if _is_covered(case, row, column) else "the paper proves it for its own method, and not for this one"
         if case.function.constants.mu:
-            return Bounds(rate=f"min({rate}, eps/mu)", terms=terms, cap=_term("eps/mu", case))
-        return Bounds(rate=rate, terms=terms)
+            return Bounds(rate=f"min({rate}, eps/mu)", terms=terms, cap=_term("eps/mu", case), rate_note=note)
+        return Bounds(rate=rate, terms=terms, rate_note=note)
+
+
+def _column_of(oracle: Oracle) -> ErrorKind | None:
+    if not (oracle.random or oracle.adversarial):
+        return None
+    return oracle.lone_error if isinstance(oracle, Mixed) else oracle.error
+
+
+def _is_covered(case: Case, row: str, column: ErrorKind) -> bool:
+    """Whether a theorem gives the method that ran this rate."""
+    plan, constants = case.plan, case.function.constants
+    if isinstance(case.function, Location) and type(case.algorithm) is SampleMean:  # Theorems B.1 and 6.4
+        return case.algorithm == SampleMean()
+    if not is_gradient_descent(case.algorithm):
+        return False
+    if (row, column) in (("smooth", "init"), ("smooth_sc", "nonstochastic")):  # Theorems E.5 and E.8
+        return bool(np.ptp(plan.steps) == 0 and 0 < plan.steps[0] * (constants.L or 0.0) <= 1 + 1e-12)
+    own = Paper().default_plan(replace(case.setting, error=column), constants)
+    return has_schedule(plan, own) and (plan.radius == own.radius or not case.projected)
 
 
 def _row_of(constants: Constants) -> str | None:
@@ -66,7 +94,7 @@ def _term(name: str, case: Case) -> Term:
     powers: dict[str, float] = dict(zip(("T", "eps", "delta", "fn.mu"), _POWERS[name], strict=True))
     if is_theorem_6_2(case):  # a full gradient takes m calls, which divides T by m
         powers["fn.m"] = -powers["T"] if setting.updates < setting.T else 0
-    elif not case.oracle.within_delta:
+    elif not (case.oracle.reads_delta if isinstance(case.oracle, Mixed) else case.oracle.within_delta):
         del powers["delta"]
     if not constants.mu or name == _EXPONENTIAL:
         del powers["fn.mu"]

@@ -10,7 +10,7 @@ import numpy as np
 from repro_framework import Bounds, Case, Plan, Theorem
 
 from ..algorithms.gradient_descent import is_gradient_descent
-from ..algorithms.schedules import nonsmooth_decay, smooth_decay, smooth_decay_offset
+from ..algorithms.schedules import has_schedule, nonsmooth_decay, smooth_decay, smooth_decay_offset
 from .finite_sum import is_theorem_6_2
 from .precondition import Unmet, need
 
@@ -111,7 +111,8 @@ def _nonsmooth(case: Case) -> float:
 def _nonsmooth_sc(case: Case) -> float:
     """Each bounds the gap, and strong convexity turns that into a distance."""
     n, delta, constants, radius = case.setting.updates, case.setting.delta, case.function.constants, case.plan.radius
-    G, mu, R, D = constants.G or 0.0, constants.mu, constants.R or math.inf, constants.D or 0.0
+    G, mu, D = constants.G or 0.0, constants.mu, constants.D or 0.0
+    R = math.inf if constants.R is None else constants.R
     _need_schedule(case.plan, nonsmooth_decay(n, mu))
     need(radius is not None and R <= radius <= D, "projection on a radius between the cost's R and D")
     if case.setting.error == "stochastic":
@@ -132,7 +133,4 @@ def _need_mean(plan: Plan) -> None:
 
 
 def _need_schedule(plan: Plan, prescribed: Plan) -> None:
-    same = np.array_equal(plan.steps, prescribed.steps) and np.array_equal(
-        np.asarray(plan.weights), np.asarray(prescribed.weights)
-    )
-    need(same, "the steps and the output of algo=paper")
+    need(has_schedule(plan, prescribed), "the steps and the output of algo=paper")

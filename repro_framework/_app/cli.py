@@ -65,6 +65,9 @@ def execute(arguments: list[str]) -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
+    if "--version" in arguments:
+        print(f"repro-framework {version('repro-framework')}")
+        return 0
     registry = installed()
     registry.add_presets(CONFIG_DIR, f"repro-framework {version('repro-framework')}")
     # Before Hydra starts, since it must know the files' options to compose the config.

@@ -18,6 +18,8 @@ def flat_settings(record: Record) -> Record:
 
 def flat_numbers(record: Record) -> Record:
     row = {key: record.get(key) for key in ("status", "aggregate", "accurate")}
+    if record.get("adversary"):
+        row["adversary"] = record["adversary"]
     if "metrics" in record:
         for name, estimate in [*record["metrics"].items(), quality(record)]:
             row |= {name: estimate["value"], f"{name}_low": estimate["low"], f"{name}_high": estimate["high"]}

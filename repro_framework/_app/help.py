@@ -5,9 +5,8 @@ from dataclasses import fields
 from pathlib import Path
 
 from .._interfaces.component import Component, summary
-from .._interfaces.dataset import Dataset
 from .._interfaces.fields import as_typed, help_of
-from .._measurement.config import NUMBERS
+from .._measurement.config import NUMBERS, component_config
 from .._measurement.spec import Spec
 from .._registry import Registry
 from .console import columns
@@ -48,7 +47,7 @@ _GROUPS = {
 
 _TAIL = """\
 Results go to a new folder under outputs/ (or hydra.run.dir=FOLDER), and to MLflow at outputs/mlflow.db
-(or MLFLOW_TRACKING_URI). --cfg job prints the composed config, and --hydra-help lists Hydra's own flags.
+(or MLFLOW_TRACKING_URI). --cfg job prints the composed config, --version the version, and --hydra-help Hydra's flags.
 Exit status: 0 done, even if inaccurate or diverged; 2 bad input; 3 an audit's threshold exceeded; 1 anything else."""
 
 
@@ -75,9 +74,8 @@ def preset_summary(path: Path) -> str:
 
 def keys_of(option: type[Component]) -> list[tuple[str, str]]:
     """Each key with its default, and its help line."""
-    prefix, default = f"metric.{option.name}" if option.group == "metric" else option.group, option()
-    values = {field: getattr(default, field.name) for field in fields(option)}
-    return [(f"{prefix}.{f.name}={as_typed(v)}", help_of(f)) for f, v in values.items() if not isinstance(v, Dataset)]
+    prefix, values = f"metric.{option.name}" if option.group == "metric" else option.group, component_config(option())
+    return [(f"{prefix}.{f.name}={as_typed(values[f.name])}", help_of(f)) for f in fields(option) if f.name in values]
 
 
 def _key_rows(options: list[type[Component]]) -> list[tuple[str, str]]:

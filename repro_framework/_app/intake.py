@@ -68,7 +68,7 @@ def read_request(config: DictConfig | Record, overrides: list[str], directory: P
         return request
 
     pin_blas_threads()  # not in an audit, where they may be what it is looking for
-    overridden = study.overridden() if hasattr(study, "overridden") else set()
+    overridden = study.overridden(spec) if hasattr(study, "overridden") else set()
     if study is None:
         prepare(spec)
     else:
@@ -77,7 +77,8 @@ def read_request(config: DictConfig | Record, overrides: list[str], directory: P
     for word, key in zip(overrides, given, strict=True):
         if key in overridden or key.partition(".")[0] in overridden:
             request.warnings.append(f"study={study_node['name']} sets {key} itself, so {word} had no effect.")
-    for key, is_read in (("delta", spec.oracle.reads_delta), ("runs", spec.oracle.random)):
+    reads = {"delta": spec.oracle.reads_delta, "runs": spec.oracle.random, "oracle.adversary": spec.oracle.adversarial}
+    for key, is_read in reads.items():
         if key in given and not is_read and "oracle" not in overridden:
             request.notes.append(f"{spec.oracle} does not use {key}, so setting it had no effect.")
     if resolved["data"] is None and values.get("data") != automatic_data_config():

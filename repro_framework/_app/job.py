@@ -6,8 +6,9 @@ import shlex
 import shutil
 import traceback
 from collections.abc import Callable
+from contextlib import chdir
+from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 from hydra.conf import HydraConf
@@ -21,6 +22,7 @@ from .console import complain, progress_bar, short_path, warn
 from .folder import Arrays, RunFolder, WriteError
 from .intake import read_request, stored_values
 from .journal import Journal
+from .objective import objectives
 from .publish import has_numbers, publish, tell
 from .record import Record, environment, exit_status, input_hashes, measurement_fields, new_record, origins
 from .request import Request
@@ -42,21 +44,28 @@ def user_overrides(hydra: HydraConf) -> list[str]:
     return [word.lstrip("+") for word in hydra.overrides.task]
 
 
-def run_job(config: DictConfig) -> None:
-    """Hydra's task, which a launcher may call in another process."""
+def run_job(config: DictConfig) -> float | list[float]:
+    """Hydra's task, which a launcher may call in another process. It returns what a sweeper may optimise."""
     hydra = HydraConfig.get()
     alone = hydra.mode != RunMode.MULTIRUN  # a sweep's summary speaks for its jobs, and goes on after a failure
     interrupt_on_signals()  # a scheduler cancels a job with SIGTERM
     record, directory = new_record(os.environ[LAUNCH_VARIABLE], user_overrides(hydra)), Path(hydra.runtime.cwd)
-    read = partial(read_request, config, record["overrides"], directory)
+    training_directory = Path.cwd()  # the job's own folder, under hydra.job.chdir=true
+
+    def read() -> Request:
+        request = read_request(config, record["overrides"], directory)
+        return replace(request, training_directory=training_directory)
+
     try:
-        _carry_out(read, record, RunFolder(Path(hydra.runtime.output_dir)), directory, alone=alone)
+        with chdir(directory):  # where the user's relative paths start
+            _carry_out(read, record, RunFolder(Path(hydra.runtime.output_dir)), directory, alone=alone)
         status = exit_status([record])
     except OSError as error:  # Hydra would add words of its own
         complain(str(error))
         status = 1
     if alone:
         raise SystemExit(status)
+    return objectives(record, hydra.sweeper)
 
 
 def repeat_job(stored: Record, folder: RunFolder, *, launch: str = "", resume: bool = False) -> Record:

@@ -16,6 +16,7 @@ import numpy as np
 
 from .._interfaces.theorem import Bounds, Term
 from .._measurement.config import to_config
+from .._measurement.preparation import prepare
 from .._measurement.result import Curves, Result
 from .._measurement.run import Progress, run
 from .._measurement.spec import Spec
@@ -73,13 +74,24 @@ class Journal:
 
     def measure(self, spec: Spec, progress: Progress) -> Result:
         code = [_source_hash(type(part).__module__) for part in (spec.fn, spec.oracle, spec.algo, *spec.metric)]
-        return _unpacked(self.entry([to_config(spec), code], lambda: _packed(run(spec, progress))), spec)
+        key = [to_config(spec), code, _costs_hash(spec)]
+        return _unpacked(self.entry(key, lambda: _packed(run(spec, progress))), spec)
 
     def notes(self) -> list[str]:
         if not self._earlier:
             return []
         note = f"Resumed with {self.recalled} of the {self._earlier} results that were already finished."
         return [note + " The rest were damaged, or would not come out the same now." * (self.recalled < self._earlier)]
+
+
+def _costs_hash(spec: Spec) -> str:
+    """A plugin may read its rows from a file that no key names."""
+    content = hashlib.sha256()
+    for problem in prepare(spec):
+        for value in vars(problem.function).values():
+            if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+                content.update(value.tobytes())
+    return content.hexdigest()
 
 
 @cache

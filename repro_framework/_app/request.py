@@ -1,6 +1,7 @@
 """What a job is asked to do."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from .._interfaces.dataset import Dataset
@@ -20,3 +21,4 @@ class Request:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     journal: Journal | None = None
+    training_directory: Path = Path()

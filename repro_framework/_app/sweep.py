@@ -13,8 +13,18 @@ from .folder import RESULT, SWEEP, RunFolder
 from .record import Record, exit_status, new_record
 from .studies import KINDS
 from .studies.scaling import SCALING
-from .studies.scaling_table import exponent, fit_name
-from .table import first_metric, number, quality, uncertainty, uncertainty_heading, verdict
+from .studies.scaling_table import exponent, fit_name, is_about_the_method
+from .table import (
+    error_cells,
+    error_heading,
+    first_metric,
+    number,
+    quality,
+    quality_value,
+    uncertainty,
+    uncertainty_heading,
+    verdict,
+)
 from .tracking.links import comparison_link, link_lines
 from .tracking.location import Location, is_artifact_copy
 from .tracking.tracker import tracker_for
@@ -74,7 +84,8 @@ def _print_table(jobs: dict[str, Record], settings: dict[str, dict[str, str]]) -
         qualities = " or ".join(dict.fromkeys(quality(r)[0] for r in jobs.values() if r.get("metrics"))) or "gap"
         spread = uncertainty_heading(jobs.values())
         rows = [("job", *swept, "metric", "deviation", spread, "theory: at least", "at most", qualities, "")]
-        rows += [(n, *settings[n].values(), *_cells(record)) for n, record in plain.items()]
+        rows[0] += (*error_heading(plain.values()),)
+        rows += [(n, *settings[n].values(), *_cells(r), *error_cells(r, plain.values())) for n, r in plain.items()]
         say(columns(rows, "  "))
     if findings:
         rows = [("job", *swept, "finding"), *((n, *settings[n].values(), text) for n, text in findings.items())]
@@ -123,7 +134,7 @@ def _cells(record: Record) -> tuple[str, ...]:
     spread = uncertainty(record, deviation)
     bounds = [record["bounds"][side] if name == "parameter" else None for side in ("lower", "upper")]
     limits = ("-" if bound is None else number(bound) for bound in bounds)
-    return (name, number(deviation["value"]), spread, *limits, number(quality(record)[1]["value"]), verdict(record))
+    return (name, number(deviation["value"]), spread, *limits, quality_value(record), verdict(record))
 
 
 def _headline(record: Record) -> str | None:
@@ -133,9 +144,14 @@ def _headline(record: Record) -> str | None:
 
 def _fits(record: Record) -> list[tuple[str, ...]]:
     return [
-        (fit_name(f), exponent(f["slope"]), f"{exponent(f['low'])} to {exponent(f['high'])}", number(f["expected"]))
+        (fit_name(f), exponent(f["slope"]), f"{exponent(f['low'])} to {exponent(f['high'])}", _expected(f))
         for f in record.get("fits", ())
     ] or [(record["status"], "-", "-", "-")]
+
+
+def _expected(fit: Record) -> str:
+    other = fit["expected"] is not None and not is_about_the_method(fit)
+    return number(fit["expected"]) + (", for the paper's method" if other else "")
 
 
 def _grouped(messages: dict[str, list[str]]) -> list[tuple[str, str]]:

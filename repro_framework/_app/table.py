@@ -3,16 +3,29 @@
 from collections.abc import Iterable
 from typing import Any
 
+from .._interfaces.fields import told_apart
+from .._measurement.adversary import ERROR_WORDS
 from .console import columns, paragraph
 from .record import Record
 
 _EXPECTATION = "Each deviation is a mean over pairs of independent runs."
 _SUPREMUM = "Each deviation is the largest among the runs above, so it is a lower bound on this oracle's worst case."
+_ERRORS: dict[str | None, str] = {
+    "proof": "the proof's",
+    "constant": "constant bias",
+    "varying": "changes by step",
+    "start": "searched start",
+}
 THEORY = {"lower": "at least", "upper": "at most"}  # a supremum's label is also "lower bound"
 
 
 def number(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.4g}"
+
+
+def beside(value: float | None, limit: float | None) -> str:
+    """`value` with the digits that it takes to see on which side of `limit` it lies."""
+    return number(value) if value is None or limit is None else told_apart(value, limit, 4)[0]
 
 
 def interval(estimate: Record) -> str:
@@ -32,6 +45,18 @@ def uncertainty_heading(records: Iterable[Record]) -> str:
     return "" if "expectation" not in kinds else "95% interval, or label" if "supremum" in kinds else "95% interval"
 
 
+def error_heading(records: Iterable[Record]) -> list[str]:
+    """A column for the adversary's error, if any of these measurements had one."""
+    return ["error that won"] if any(record.get("adversary") for record in records) else []
+
+
+def error_cells(record: Record | None, records: Iterable[Record]) -> list[str]:
+    name = record.get("adversary") if record else None
+    if record and name == "proof" and len(record["errors_tried"]) == 1:
+        return ["the proof's; no other tried"]
+    return [_ERRORS.get(name, "-") for _ in error_heading(records)]
+
+
 def first_metric(record: Record) -> tuple[str, Record]:
     name = next(iter(record["metrics"]))
     return name, record["metrics"][name]
@@ -42,6 +67,11 @@ def quality(record: Record) -> tuple[str, Record]:
     if "score" in record:
         return "score", record["score"] or dict.fromkeys(("value", "low", "high"))
     return ("objective", record["objective"]) if record["gap"] is None else ("gap", record["gap"])
+
+
+def quality_value(record: Record) -> str:
+    name, estimate = quality(record)
+    return beside(estimate["value"], record["config"]["eps"] if name == "gap" else None)
 
 
 def verdict(record: Record) -> str:
@@ -67,17 +97,29 @@ def measurement_table(record: Record) -> str:
             )
         )
     name, estimate = quality(record)
-    rows.append(
-        (name, number(estimate["value"]), interval(estimate) if sampled else "worst run", _quality_meaning(record))
-    )
+    rows.append((name, quality_value(record), interval(estimate) if sampled else "worst run", _quality_meaning(record)))
+    reading = " ".join([_EXPECTATION if sampled else _SUPREMUM, *errors_tried(record)])
     return "\n\n".join(
         [
             record["title"] + "\n" + columns(setup, "  "),
-            columns(rows, "  ") + "\n" + paragraph(_EXPECTATION if sampled else _SUPREMUM, "  "),
+            columns(rows, "  ") + "\n" + paragraph(reading, "  "),
             _theory(record["bounds"]),
             *(paragraph(f"Note: {note}") for note in record["notes"]),
         ]
     )
+
+
+def errors_tried(record: Record) -> list[str]:
+    """What the adversary tried, in a sentence or two."""
+    if not (tried := record.get("errors_tried")):
+        return []
+    if list(tried) == ["proof"]:
+        return ["Only the proof's error was tried. Another may do more: oracle.adversary=search looks for one."]
+    values = "; ".join(f"{ERROR_WORDS[name]}, {number(value)}" for name, value in tried.items())
+    sentences = [f"The {first_metric(record)[0]} deviation under each error tried: {values}."]
+    if "constant" in tried and "varying" not in tried:
+        sentences.append("The search found no error that does more by changing from step to step.")
+    return sentences
 
 
 def _quality_meaning(record: Record) -> str:
@@ -95,7 +137,8 @@ def _theory(bounds: dict[str, Any]) -> str:
     applies = bounds["lower"] is not None or bounds["upper"] is not None
     lines = ["Theory, for the parameter deviation" + ("" if applies else ": no bound applies")]
     if bounds["rate"]:
-        lines.append(f"  the class's rate is {bounds['rate']}")
+        whose = f": {bounds['rate_note']}" if bounds.get("rate_note") else ""
+        lines.append(paragraph(f"the class's rate is {bounds['rate']}{whose}", "  "))
     if applies or any(note for _, _, note in rows):
         lines.append(columns(rows, "  "))
     return "\n".join(lines)

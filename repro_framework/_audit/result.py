@@ -113,7 +113,7 @@ def assess(
         deterministic=deterministic,
         gate=gate,
         threshold=threshold,
-        exceeded=None if threshold is None or gate not in found else found[gate].value > threshold,
+        exceeded=None if threshold is None or gate not in found else not found[gate].value <= threshold,
         seeds=tuple(runs.finished),
         failures=runs.failures,
         warnings=tuple(warnings),

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import chdir, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -20,11 +21,12 @@ _HOPELESS = 3  # failures before any success
 class Runs:
     """By seed, or for saved runs by name. `repeat` is a second run with the first finished seed.
 
-    once(seed, train) may answer from an earlier attempt at the same audit.
+    once(seed, train) may answer from an earlier attempt at the same audit. The training runs in `directory`.
     """
 
     returns: Kind | None = None
     once: Callable[[int, Callable[[], Parts]], Parts] = lambda seed, train: train()
+    directory: Path | None = None
     finished: dict[int | str, Parts] = field(default_factory=dict)
     failures: dict[int | str, str] = field(default_factory=dict)
     repeat: Parts | None = None
@@ -66,7 +68,8 @@ class Runs:
         return {name: np.stack([run[name] for run in runs]) for name in (runs[0] if runs else ())}
 
     def _parts(self, produce: Callable[[], Any]) -> Parts:
-        returned = produce()
+        with chdir(self.directory) if self.directory else nullcontext():
+            returned = produce()
         self.guessed_kind = self.returns is None and not isinstance(returned, Mapping)
         if self.returns is None and isinstance(returned, Mapping) and not names_its_parts(returned):
             self.guessed_layers = tuple(map(str, returned))

@@ -46,7 +46,7 @@ def gradients(fn: FunctionClass) -> None:
         gradient = f.gradient(x)
         slope, difference = (gradient * u).sum(axis=1), (f.value(x + h * u) - f.value(x - h * u)) / (2 * h)
         noise = 1e-4 * np.linalg.norm(gradient, axis=1) + 1e-14 * np.abs(f.value(x)) / h + 1e-9
-        wrong = np.abs(slope - difference) > noise
+        wrong = ~(np.abs(slope - difference) <= noise)
         worst = np.argmax(np.abs(slope - difference) / noise)
         require(
             wrong.mean() <= 0.03,  # a few steps may cross a kink

@@ -9,7 +9,7 @@ import numpy as np
 from .._engine.backend import NUMPY
 from .._engine.streams import Streams
 from .._interfaces.arrays import Array, HostArray
-from .._interfaces.function import FiniteSum, Function, HardInstance
+from .._interfaces.function import FiniteSum, Function
 from .._interfaces.oracle import Oracle, Query
 from .batched import Call
 from .failure import NotApplicable, require
@@ -86,7 +86,7 @@ def _inputs(oracle: Oracle, f: Function, method: str, runs: int) -> dict[str, Ho
     draws = streams.once if method == "start" else streams.next()
     signs = [1.0, -1.0, 0.0] if oracle.adversarial else [1.0]
     inputs = {"x": 2 * normal(runs, len(f.start)), "sign": np.resize(signs, (runs, 1))}
-    if oracle.adversarial and not isinstance(f, HardInstance):
+    if oracle.adversarial:
         directions = normal(runs, len(f.start), seed=1)
         inputs["direction"] = directions / np.linalg.norm(directions, axis=1, keepdims=True)
     return inputs | {f"draws[{purpose}]": values for purpose, values in draws.items()}

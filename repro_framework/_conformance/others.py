@@ -9,7 +9,7 @@ import numpy as np
 from .._interfaces.component import Component, summary
 from .._interfaces.dataset import Dataset
 from .._interfaces.errors import InputError
-from .._interfaces.fields import field_types
+from .._interfaces.fields import field_types, is_default
 from .failure import NotApplicable, require
 
 
@@ -29,7 +29,7 @@ def rows(data: Dataset) -> None:
     try:
         table, again = data.load(), data.load()
     except InputError as error:
-        if data == type(data)():  # such as a file reader without its path
+        if all(is_default(key, getattr(data, key.name)) for key in fields(data)):  # such as data=file without a path
             raise NotApplicable(str(error)) from None
         raise
     features, targets = table.features, table.targets

@@ -14,6 +14,7 @@ from .problem import Batch, Problem
 # Counted even when the code is cached. The engines may differ in the last bits, and a command must give the
 # same bits the second time.
 _COMPILING_SECONDS = 2.0
+_USUAL_SEARCH_PASSES = 10
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,10 @@ class Engine:
     simulate: Callable[[Batch, Watch], Pass]
 
 
-def choose_engine(wanted: str, problem: Problem, backend: Backend, runs: int, passes: int) -> Engine:
-    """`wanted` is the key `engine`, and `passes` how many are likely to be made."""
-    program = program_of(problem) if wanted != "array" and backend is NUMPY else None
+def choose_engine(wanted: str, problem: Problem, backend: Backend, runs: int, searched: bool = False) -> Engine:
+    """`wanted` is the key `engine`, and `searched` tells that it will search for an adversary's error."""
+    passes = 1 + _USUAL_SEARCH_PASSES * searched
+    program = program_of(problem, searched) if wanted != "array" and backend is NUMPY else None
     wins = program and (wanted == "compiled" or passes * seconds_saved(program, problem, runs) > _COMPILING_SECONDS)
     if program and wins and find_spec("numba"):
         from .compiled.driver import simulate_compiled

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._interfaces.arrays import Array, HostArray
+from .._interfaces.arrays import Array, HostArray, namespace
 from .._interfaces.errors import ContractError
-from .._interfaces.function import Function
+from .._interfaces.function import Function, HardInstance
 from .._interfaces.oracle import Query
 from .backend import Backend
 from .problem import Batch, Problem
@@ -23,11 +23,15 @@ class CountedGradients:
     ) -> None:
         self.update = 0
         self.calls = 0
+        self.evaluations = 0
         self._problem, self._oracle, self._f = problem, problem.oracle, f
         self._backend, self._watched, self._clock = backend, watched, clock
         self._draws = batch.draws
         self._sign = backend.upload(batch.signs[:, None])
         self._direction = None if batch.directions is None else backend.upload(batch.directions)
+        self._proof = f if isinstance(f, HardInstance) and self._oracle.adversarial else None
+        self._slots = None if batch.schedule is None else batch.schedule.slots
+        self._signs_by_slot: Array = None if batch.schedule is None else backend.upload(batch.schedule.signs.T.copy())
         self._shape = (len(batch.signs), f.start.shape[0])
         self._full_cost = problem.oracle.full_cost(problem.function)
         self._drawing_cost = int(problem.oracle.whole_samples)
@@ -35,20 +39,22 @@ class CountedGradients:
         self._errors: list[Array] = []
 
     def start(self) -> Array:
-        x = self._checked(self._oracle.start(self._f, self._query(self._draws.once)), "start")
+        reference = self._f.start + namespace(self._sign).zeros_like(self._sign)
+        x = self._checked(self._oracle.start(self._f, self._query(reference, self._sign, self._draws.once)), "start")
         with self._clock.paused():
             self._offsets.append(squared_lengths(x - self._f.start))
         return x
 
     def sample(self) -> "_Sample":
         self._charge(self._drawing_cost)
-        return _Sample(self, self._query(self._draws.next()))
+        return _Sample(self, self.update, self._draws.next())
 
     def full_gradient(self, x: Array) -> Array:
-        return self._ask(self._oracle.full_gradient, x, self._query(self._draws.next()), self._full_cost)
+        query = self._next_query(x, self.update, self._draws.next())
+        return self._ask(self._oracle.full_gradient, x, query, self._full_cost)
 
-    def sample_gradient(self, x: Array, query: Query) -> Array:
-        return self._ask(self._oracle.gradient, x, query, 1 - self._drawing_cost)
+    def sample_gradient(self, x: Array, update: int, draws: Mapping[str, Array]) -> Array:
+        return self._ask(self._oracle.gradient, x, self._next_query(x, update, draws), 1 - self._drawing_cost)
 
     def note_errors(self, squares: Array) -> None:
         self._errors.append(squares)
@@ -62,9 +68,18 @@ class CountedGradients:
         squares = (np.array([self._backend.download(row) for row in rows]) for rows in (self._offsets, self._errors))
         return float(np.sqrt(np.max([summary(square) for square in squares if square.size])))
 
-    def _query(self, draws: Mapping[str, Array]) -> Query:
-        delta = self._problem.setting.delta
-        return Query(update=self.update, delta=delta, sign=self._sign, direction=self._direction, draws=draws)
+    def _next_query(self, x: Array, update: int, draws: Mapping[str, Array]) -> Query:
+        sign = self._sign
+        if self._slots is not None:  # a method with a line search may take more gradients than were foreseen
+            sign = self._signs_by_slot[int(self._slots[min(self.evaluations, len(self._slots) - 1)]), :][:, None]
+        self.evaluations += 1
+        return self._query(x, sign, draws, update)
+
+    def _query(self, x: Array, sign: Array, draws: Mapping[str, Array], update: int = 0) -> Query:
+        direction = self._direction
+        if direction is None and self._proof is not None:
+            direction = namespace(x).broadcast_to(self._proof.worst_error(x, update), self._shape)
+        return Query(update=update, delta=self._problem.setting.delta, sign=sign, direction=direction, draws=draws)
 
     def _charge(self, calls: int) -> None:
         self.calls += calls
@@ -94,7 +109,8 @@ class CountedGradients:
 @dataclass(slots=True)
 class _Sample:
     source: CountedGradients
-    query: Query
+    update: int
+    draws: Mapping[str, Array]
 
     def gradient(self, x: Array) -> Array:
-        return self.source.sample_gradient(x, self.query)
+        return self.source.sample_gradient(x, self.update, self.draws)

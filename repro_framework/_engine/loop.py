@@ -37,8 +37,11 @@ class Watch:
 
 @dataclass(frozen=True)
 class Pass:
+    """`calls` are what a run was charged, and `evaluations` the gradients that it was given."""
+
     outputs: HostArray
     calls: int
+    evaluations: int
     observed_delta: float
     projected: bool
     seconds: float
@@ -76,7 +79,8 @@ def simulate(problem: Problem, batch: Batch, backend: Backend = NUMPY, watch: Wa
 
     seconds = clock.seconds
     projected = ball is not None and ball.acted
-    return Pass(backend.download(output.so_far()), gradients.calls, gradients.observed_delta(), projected, seconds)
+    outputs = backend.download(output.so_far())
+    return Pass(outputs, gradients.calls, gradients.evaluations, gradients.observed_delta(), projected, seconds)
 
 
 class _Output:

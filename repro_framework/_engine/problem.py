@@ -30,9 +30,21 @@ class DrawSource(Protocol):
 
 
 @dataclass(frozen=True)
+class SignSchedule:
+    """Signs that change along a run: the k-th gradient of run r has the sign `signs[r, slots[k]]`."""
+
+    slots: HostArray
+    signs: HostArray
+
+
+@dataclass(frozen=True)
 class Batch:
-    """What tells the runs apart: `signs` of shape (runs,), their draws, and `directions` of shape (runs, d)."""
+    """What tells the runs apart: `signs` of shape (runs,), their draws, and `directions` of shape (runs, d).
+
+    With a `schedule`, `signs` holds for the start alone. Without `directions`, an adversary makes the proof's error.
+    """
 
     signs: HostArray
     draws: DrawSource
     directions: HostArray | None = None
+    schedule: SignSchedule | None = None

@@ -27,7 +27,7 @@ class Ball:
         offset = x if self._centre is None else x - self._centre
         length = xp.sqrt(squared_lengths(offset))[:, None]
         outside = length > self._radius
-        if xp is np and not outside.any():  # on a GPU, asking would stall the queue
+        if isinstance(x, np.ndarray) and not outside.any():  # on a GPU, asking would stall the queue
             return x
         self._moved = self._moved | xp.any(outside)
         pulled = offset * (self._radius / xp.maximum(length, self._radius))

@@ -75,6 +75,10 @@ class Algorithm(Component, ABC):
         """How many updates fit in `calls` oracle calls, when a full gradient costs `full_cost`."""
         return calls
 
+    def count_updates_on_whole_samples(self, calls: int, full_cost: int) -> int:
+        """The same, where drawing a sample is the call and evaluating it is free (`Oracle.whole_samples`)."""
+        return self.count_updates(calls, full_cost)
+
     def resolved(self, setting: Setting, constants: Constants) -> Self:
         """A copy in which the fields that depend on the problem are filled in. That copy plans and runs."""
         return self

@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from . import standard_numpy
+
 Array: TypeAlias = Any
 """An array of the running backend. Use it only through operators and `namespace`."""
 
@@ -14,7 +16,7 @@ HostArray: TypeAlias = NDArray[Any]
 def namespace(x: Array) -> Any:
     """The Python array API namespace of `x`, conventionally named `xp`."""
     if isinstance(x, np.ndarray):
-        return np
+        return standard_numpy
     from array_api_compat import array_namespace
 
     return array_namespace(x)

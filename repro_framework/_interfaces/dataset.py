@@ -68,8 +68,12 @@ def choose_rows(count: int, holdout: float, seed: int, key: str) -> tuple[HostAr
 
 
 def _standardized(values: HostArray, training: HostArray) -> HostArray:
+    # Dividing by a power of two changes no digit, and keeps the squares from overflowing or vanishing.
+    values = np.asarray(values, dtype=float)
+    size = np.ldexp(1.0, np.frexp(np.abs(values[training]).max(axis=0))[1] - 1)
+    values = values / size
     seen = values[training]
     constant = np.ptp(seen, axis=0) == 0  # its std may come out as rounding noise rather than 0
     return np.asarray(
-        (values - np.where(constant, seen[0], seen.mean(axis=0))) / np.where(constant, 1.0, seen.std(axis=0))
+        (values - np.where(constant, seen[0], seen.mean(axis=0))) / np.where(constant, 1 / size, seen.std(axis=0))
     )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Hashable
 from fractions import Fraction
 from functools import cache
 from numbers import Real
@@ -71,6 +72,24 @@ def field_types(cls: type) -> dict[str, Any]:
     return get_type_hints(cls)
 
 
+def is_array(value: object) -> bool:
+    """An array, a data frame or a sparse matrix. A field may hold one, but it is no config key."""
+    return bool(getattr(value, "shape", ()))
+
+
+def is_default(field: dataclasses.Field[Any], value: object) -> bool:
+    return identity(value) == identity(field.default)
+
+
+def identity(value: object) -> Hashable:
+    """Equal only for equal values. One that cannot be hashed, such as an array, equals itself alone."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return type(value), *(identity(getattr(value, field.name)) for field in dataclasses.fields(value))
+    if isinstance(value, tuple | list):
+        return tuple(map(identity, value))
+    return value if isinstance(value, Hashable) and not is_array(value) else ("object", id(value))
+
+
 def as_typed(value: object) -> str:
     """A value as it is written on the command line."""
     if value is None:
@@ -80,6 +99,12 @@ def as_typed(value: object) -> str:
     if isinstance(value, list | tuple):
         return f"[{','.join(map(as_typed, value))}]"
     return str(value) or "''"
+
+
+def told_apart(first: float, second: float, digits: int = 3) -> tuple[str, str]:
+    """Both numbers with at least `digits` digits, and with as many as it takes to show that they differ."""
+    digits = next((n for n in range(digits, 18) if f"{first:.{n}g}" != f"{second:.{n}g}"), digits)
+    return f"{first:.{digits}g}", f"{second:.{max(digits, 6)}g}"
 
 
 def shorten(text: str, most: int = 80) -> str:

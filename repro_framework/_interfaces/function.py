@@ -82,13 +82,13 @@ class Predictor(Function):
 
 
 class HardInstance(Function):
-    """A cost that brings its own worst error of the kind `hard_for`."""
+    """A cost that brings the error, of the kind `hard_for`, that the proof of its lower bound uses."""
 
     hard_for: ErrorKind
 
     @abstractmethod
     def worst_error(self, x: Array, update: int) -> Array:
-        """The error for delta = 1, of shape (d,) or (runs, d) and length at most 1.
+        """The proof's error for delta = 1, of shape (d,) or (runs, d) and length at most 1. Another may do worse.
 
         The oracle multiplies it by delta and a sign, and adds it to the gradient or, under "init", to the start.
         """

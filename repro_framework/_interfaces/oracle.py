@@ -1,12 +1,15 @@
 """Oracles: the inexact starts and gradients through which a method sees a cost."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
 from .arrays import Array, namespace
 from .component import Component
 from .draw import Draw
+from .fields import option
 from .function import Function
 from .setting import ErrorKind
 
@@ -16,9 +19,10 @@ class Query:
     """All that an oracle's answer may depend on, besides the cost and the point.
 
     update: the method's step, from 0.
-    sign: (runs, 1). An adversarial oracle multiplies its error by it: 1, -1, or 0 for the exact run.
-    direction: (runs, d) unit vectors, searched for to make an adversarial oracle's error do the most harm.
-        It is None for other oracles, and where the cost is a HardInstance for this kind of error.
+    sign: (runs, 1). An adversarial oracle multiplies its error by it: 1, -1, or 0 for no error. A search may
+        change it from one gradient to the next.
+    direction: (runs, d), the direction for an adversarial oracle's error: a searched unit vector, or a
+        HardInstance's own error, which is no longer than 1. It is None for other oracles.
     draws: the numbers asked for by `Oracle.draws`, by purpose.
     """
 
@@ -33,11 +37,21 @@ class Query:
 class Oracle(Component, ABC):
     """Exact until a subclass overrides `start` or `gradient`.
 
-    An oracle keeps no state, so one Query used at two points is one sample. Subclasses set the properties
+    An oracle keeps no state, so the same draws used at two points are one sample. Subclasses set the properties
     as plain class attributes.
     """
 
     group = "oracle"
+
+    adversary: Literal["auto", "proof", "search"] = option(
+        "auto", "an adversary's error: the proof's, or a search; auto is proof for algo=paper on a hard instance"
+    )
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "adversary" in vars(cls) and "adversary" not in (annotations := inspect.get_annotations(cls)):
+            # A subclass's own method or attribute of this name must not be hidden by the key's default.
+            cls.__annotations__ = annotations | {"adversary": ClassVar[Any]}
 
     @property
     @abstractmethod

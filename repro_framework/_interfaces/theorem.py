@@ -44,7 +44,8 @@ class Bounds:
     """What theory says of the parameter deviation. Each part is None where it does not apply.
 
     `lower_note` and `upper_note` name the theorem behind a number, or the precondition that failed.
-    `rate` is in words: the sum of `terms`, or `cap` if that is smaller.
+    `rate` is in words: the sum of `terms`, or `cap` if that is smaller. `rate_note` is empty if the rate is
+    about the method that ran, and otherwise says whose it is.
     `references` are values, by name, to compare with that need not bound this measurement.
     """
 
@@ -56,6 +57,7 @@ class Bounds:
     terms: tuple[Term, ...] = ()
     cap: Term | None = None
     references: Mapping[str, float] = field(default_factory=dict)
+    rate_note: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,10 +5,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
+from .._engine.problem import Problem
 from .._interfaces.theorem import Bounds, Case, Theorem
 from .._registry import installed
 from .preparation import prepare
 from .spec import Spec
+
+
+def case_of(problem: Problem, *, accurate: bool = False, projected: bool = False) -> Case:
+    """A theorem may compare the oracle with one that it knows, and its bounds hold whichever errors were tried."""
+    if problem.oracle.adversary in ("proof", "search") and "adversary" in vars(problem.oracle):
+        problem = replace(problem, oracle=replace(problem.oracle, adversary="auto"))
+    return Case(**vars(problem), accurate=accurate, projected=projected)
 
 
 def tightest(case: Case, on_failure: Callable[[str], None] = lambda warning: None) -> Bounds:
@@ -42,4 +50,4 @@ def _checked(answer: Bounds) -> Bounds:
 
 
 def rate_before_running(spec: Spec) -> Bounds:
-    return tightest(Case(**vars(prepare(spec)[0]), accurate=False, projected=False))
+    return tightest(case_of(prepare(spec)[0]))

@@ -7,7 +7,7 @@ from typing import Any, cast
 from .._interfaces.component import Component
 from .._interfaces.dataset import Dataset, Table
 from .._interfaces.errors import InputError, unknown_key
-from .._interfaces.fields import as_typed
+from .._interfaces.fields import as_typed, is_array
 from .._registry import Registry
 from .spec import Spec, build_spec
 
@@ -30,7 +30,8 @@ def to_config(spec: Spec) -> dict[str, Any]:
 
 def component_config(component: Component) -> dict[str, Any]:
     values = {field.name: getattr(component, field.name) for field in fields(component)}
-    return {"name": component.name} | {key: value for key, value in values.items() if not isinstance(value, Dataset)}
+    keys = {key: value for key, value in values.items() if not (isinstance(value, Dataset) or is_array(value))}
+    return {"name": component.name} | keys
 
 
 def automatic_data_config() -> dict[str, Any]:

@@ -8,10 +8,11 @@ import numpy as np
 
 from .._engine.problem import Problem
 from .._interfaces.algorithm import Plan
+from .._interfaces.arrays import HostArray
 from .._interfaces.component import Component
-from .._interfaces.fields import as_typed, shorten
+from .._interfaces.fields import as_typed, is_array, is_default, shorten
+from .adversary import ERROR_WORDS, Error
 from .comparison import Comparison
-from .search import Search
 from .spec import Spec
 
 
@@ -35,27 +36,35 @@ def as_overrides(part: Component) -> str:
 
 def _changed(owner: Any, prefix: str) -> dict[str, object]:
     values = {field: getattr(owner, field.name) for field in fields(owner)}
-    return {prefix + f.name: v for f, v in values.items() if v != f.default and not isinstance(v, Component)}
+    keys = {field: value for field, value in values.items() if not (isinstance(value, Component) or is_array(value))}
+    return {prefix + field.name: value for field, value in keys.items() if not is_default(field, value)}
 
 
-def describe(spec: Spec, problem: Problem, comparison: Comparison, search: Search | None) -> dict[str, str]:
+def describe(spec: Spec, problem: Problem, comparison: Comparison, error: Error | None) -> dict[str, str]:
     f = problem.function
     return {
         "cost": f"{f.description or type(f).__name__}; dimension {len(f.start)}",
         "method": _method(problem.plan) + _filled_in(spec.algo, problem.algorithm),
-        "runs": _runs(comparison, search),
+        "runs": _runs(comparison, error),
     }
 
 
 def _method(plan: Plan) -> str:
-    first, last = plan.steps[0], plan.steps[-1]
-    steps = f"of size {first:.3g}" if np.ptp(plan.steps) == 0 else f"going from {first:.3g} to {last:.3g}"
     if plan.weights is None:
         output = "the last iterate"
     else:
         output = "the mean iterate" if np.ptp(plan.weights) == 0 else "a weighted mean of the iterates"
     ball = "" if plan.radius is None else f", projected on radius {plan.radius:.3g}"
-    return f"{len(plan.steps)} step{'s' * (len(plan.steps) > 1)} {steps}{ball}; outputs {output}"
+    return f"{len(plan.steps)} step{'s' * (len(plan.steps) > 1)} {_sizes(plan.steps)}{ball}; outputs {output}"
+
+
+def _sizes(steps: HostArray) -> str:
+    if np.ptp(steps) == 0:
+        return f"of size {steps[0]:.3g}"
+    digits = next(n for n in range(3, 18) if f"{steps.min():.{n}g}" != f"{steps.max():.{n}g}" or n == 17)
+    if np.all(np.diff(steps) <= 0) or np.all(np.diff(steps) >= 0):
+        return f"going from {steps[0]:.{digits}g} to {steps[-1]:.{digits}g}"
+    return f"varying between {steps.min():.{digits}g} and {steps.max():.{digits}g}"
 
 
 def _filled_in(given: Component, resolved: Component) -> str:
@@ -64,11 +73,10 @@ def _filled_in(given: Component, resolved: Component) -> str:
     return "".join(f"; {key} {value:.4g}" for key, value in chosen.items() if isinstance(value, int | float))
 
 
-def _runs(comparison: Comparison, search: Search | None) -> str:
+def _runs(comparison: Comparison, error: Error | None) -> str:
     if len(comparison.signs) == 1:
         return f"{comparison.copies} independent runs"
-    if len(comparison.signs) == 2:
+    if error is None:
         return "one run through the oracle, and the exact run"
-    error = "the cost's own worst error" if search is None else f"the worst error found in {search.rounds} rounds"
     each = f"{comparison.copies} runs" if comparison.copies > 1 else "one run"
-    return f"{each} each with {error}, its negative, and none"
+    return f"{each} each with {ERROR_WORDS[error.name]}, its negative, and none"

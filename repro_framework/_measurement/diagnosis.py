@@ -1,16 +1,18 @@
 """What a reader must be told before trusting a measurement's numbers."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from .._engine.problem import Problem
 from .._interfaces.arrays import HostArray
+from .._interfaces.fields import told_apart
 from .._interfaces.function import HardInstance
 from .._interfaces.theorem import Bounds
+from .adversary import ERROR_WORDS
 from .comparison import Comparison
 from .result import Result
-from .search import Search
 from .statistics import Estimate
 
 _BLOW_UP = 1e6
@@ -19,6 +21,8 @@ _GAP_ROUNDING = 1e-12  # relative to the optimum
 _FEW_RUNS, _HEAVY_TAIL = 8, 2.5
 _OPTIMUM_SLACK = 1e-8
 _BOUND_SLACK = 1e-9
+_EPSILON = float(np.finfo(float).eps)
+_FULL_USE = 0.9  # of T
 
 
 def has_diverged(problem: Problem, outputs: HostArray, values: HostArray) -> bool:
@@ -42,30 +46,55 @@ def breaks_delta(problem: Problem, observed: float, rows: int) -> bool:
     setting = problem.setting
     sampled_slack = 1.5 if rows * min(setting.updates, 20) >= 100 else np.inf  # a mean square takes enough samples
     slack = sampled_slack if setting.error == "stochastic" else 1.001
-    return problem.oracle.within_delta and observed > slack * (setting.delta + _GAP_ROUNDING)
+    if not problem.oracle.within_delta or observed <= slack * (setting.delta + _GAP_ROUNDING):
+        return False
+    f = problem.function  # an error is rounded when it is added to a far larger start or gradient
+    added_to = f.start if setting.error == "init" else f.gradient(f.start[None, :])
+    return not observed <= slack * (setting.delta + 4 * _EPSILON * float(np.linalg.norm(added_to)))
 
 
 def differ_measurably(outputs: HostArray, problem: Problem) -> bool:
     """Whether the runs differ by more than float64's rounding could explain."""
-    differences = outputs - outputs[:1]
+    floor = max((_ROUNDING * _size(outputs, problem)) ** 2, np.finfo(float).tiny)
+    return bool(np.square(outputs - outputs[:1]).sum(axis=1).max() > floor)
+
+
+def rounding(outputs: HostArray, problem: Problem) -> float:
+    """How far rounding can move two runs apart: where the cost is flat, each update's adds to the last."""
+    return _EPSILON * (problem.setting.updates + 2) * _size(outputs, problem)
+
+
+def _size(outputs: HostArray, problem: Problem) -> float:
     # Rounding spreads between coordinates, but a hard instance keeps its error in coordinates of its own.
-    exposed = outputs[0, differences.any(axis=0)] if isinstance(problem.function, HardInstance) else outputs[0]
-    floor = max(_ROUNDING**2 * np.square(exposed).sum(), np.finfo(float).tiny)
-    return bool(np.square(differences).sum(axis=1).max() > floor)
+    exposed = (outputs != outputs[:1]).any(axis=0) if isinstance(problem.function, HardInstance) else slice(None)
+    return float(np.linalg.norm(outputs[0, exposed]))
 
 
-def lies_within(bounds: Bounds, deviation: Estimate | None, comparison: Comparison) -> bool | None:
-    """Whether the deviation, or some of its interval, is between the bounds. None if that cannot be asked."""
+def lies_within(bounds: Bounds, deviation: Estimate | None, comparison: Comparison, slack: float = 0.0) -> bool | None:
+    """Whether the deviation, or some of its interval, is between the bounds. None if that cannot be asked.
+
+    `slack` is a distance between the runs that may be put down to rounding.
+    """
     if deviation is None or (bounds.lower is None and bounds.upper is None):
         return None
     if comparison.aggregate == "expectation" and deviation.low is None:
         return None
-    low, high = deviation.low or deviation.value, deviation.high or deviation.value
+    low, high = (deviation.value if end is None else end for end in (deviation.low, deviation.high))
+    low, high = max(math.sqrt(max(low, 0.0)) - slack, 0.0) ** 2, (math.sqrt(high) + slack) ** 2
     under = bounds.lower is not None and high < bounds.lower * (1 - _BOUND_SLACK)
     return not (under or (bounds.upper is not None and low > bounds.upper * (1 + _BOUND_SLACK)))
 
 
-def warnings_about(result: Result, problem: Problem, values: HostArray, search: Search | None) -> Iterator[str]:
+def inaccurate_elsewhere(shown: Result, tried: list[Result], eps: float) -> Iterator[str]:
+    """For an adversary whose error of largest deviation leaves the runs accurate, while another does not."""
+    for other in tried:
+        if shown.accurate and other.accurate is False and other.gap and other.adversary:
+            gap, limit = told_apart(other.gap.value, eps)
+            error = ERROR_WORDS[other.adversary]
+            yield f"Under {error}, the runs are not eps-accurate: the gap {gap} exceeds eps={limit}."
+
+
+def warnings_about(result: Result, problem: Problem, values: HostArray) -> Iterator[str]:
     yield from problem.plan.warnings
     if result.status == "diverged":
         yield "The runs diverged, so their deviation means nothing. Lower algo.step, or set algo.radius."
@@ -85,14 +114,14 @@ def warnings_about(result: Result, problem: Problem, values: HostArray, search: 
             "A few runs land much further out than the rest, so the intervals may be too narrow and the "
             "deviation too low. Raise runs, or lower algo.step."
         )
-    if search is not None and not search.settled:
-        yield f"The search for the worst error was still gaining after {search.rounds} rounds: a worse one exists."
 
 
 def notes_about(result: Result, problem: Problem) -> Iterator[str]:
     yield from problem.function.notes
     if result.config["engine"] == "compiled" and result.engine != "compiled":
         yield "The compiled engine does not cover this combination, so the array engine ran it."
+    if result.oracle_calls < _FULL_USE * problem.setting.T:
+        yield f"The method used {result.oracle_calls} of the T={problem.setting.T} oracle calls."
     if result.optimum is None:
         yield "The optimum is unknown, so the cost's value stands in for the gap, and accuracy is not judged."
     elif (start_gap := _start_value(problem) - result.optimum) <= problem.setting.eps:
@@ -117,8 +146,9 @@ def _accuracy(result: Result, problem: Problem, values: HostArray) -> Iterator[s
             "Lower algo.step or the oracle's error."
         )
     elif result.gap.value > eps:
+        gap, limit = told_apart(result.gap.value, eps)
         yield (
-            f"The runs are not eps-accurate: the gap {result.gap.value:.3g} exceeds eps={eps:g}. "
+            f"The runs are not eps-accurate: the gap {gap} exceeds eps={limit}. "
             "Runs that stop short can agree closely and still be poor. Raise T or eps."
         )
     elif result.gap.high is not None and result.gap.high > eps:

@@ -1,5 +1,6 @@
 """From a Spec to the engine's problems. All that can be refused is refused here, before any run."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from .._engine.problem import Problem
 from .._interfaces.errors import ContractError, InputError
 from .._interfaces.function import Function
 from .._interfaces.setting import Setting
+from .adversary import brings_a_proof
 from .comparison import Comparison
 from .spec import Spec
 
@@ -21,7 +23,8 @@ def prepare(spec: Spec) -> list[Problem]:
     if not functions:
         raise ContractError(f"{spec.fn} gave no function. Its functions() must return at least one.")
     full_cost = max(spec.oracle.full_cost(f) for f in functions)
-    updates = spec.algo.count_updates(spec.T, full_cost)
+    count = spec.algo.count_updates_on_whole_samples if spec.oracle.whole_samples else spec.algo.count_updates
+    updates = count(spec.T, full_cost)
     if updates < 1:
         raise InputError(
             f"T={spec.T} is too few calls for one update of {spec.algo}: a full gradient costs {full_cost}. Raise T."
@@ -36,11 +39,23 @@ def _problem(spec: Spec, setting: Setting, f: Function) -> Problem:
     if not isinstance(f.start, np.ndarray) or f.start.ndim != 1 or f.start.dtype != np.float64:
         raise ContractError(f"The start of {spec.fn} must be a NumPy array of float64 with shape (d,).")
     _check_size(spec, f)
+    if spec.oracle.adversarial and spec.oracle.adversary == "proof" and not brings_a_proof(f, setting):
+        raise InputError(
+            f"oracle.adversary=proof needs a hard instance for this kind of error, and {spec.fn} is none. "
+            "Use oracle.adversary=search."
+        )
+    for name, value in vars(f.constants).items():
+        if value is not None and not 0 <= value < math.inf:
+            raise ContractError(f"{spec.fn} declares {name} = {value}. Give a finite number, at least 0, or none.")
     algorithm = spec.algo.resolved(setting, f.constants)
     plan = algorithm.plan(setting, f.constants)
     for values in (plan.steps, plan.weights):
         if values is not None and np.shape(values) != (setting.updates,):
             raise ContractError(f"The plan of {spec.algo} must have one step and one weight for each update.")
+    if np.isnan(plan.steps).any() or not (plan.radius is None or plan.radius >= 0):
+        raise ContractError(f"The plan of {spec.algo} has a step that is NaN, or a radius that is NaN or negative.")
+    if plan.weights is not None and not (np.min(plan.weights) >= 0 and 0 < np.sum(plan.weights) < math.inf):
+        raise ContractError(f"The weights of {spec.algo} cannot make a mean. Keep them at 0 or above, and not all 0.")
     return Problem(setting, f, spec.oracle, algorithm, plan)
 
 

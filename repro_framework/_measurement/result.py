@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from .._interfaces.arrays import HostArray
 from .._interfaces.theorem import Bounds
+from .adversary import ErrorName
 from .statistics import Estimate
 
 
@@ -25,7 +26,8 @@ class Curves:
 class Result:
     """The fields are those of result.json, and `outputs` is outputs.npy: see docs/results.md.
 
-    Under the aggregate "supremum", the metrics are lower bounds on the true supremum.
+    Under the aggregate "supremum", the metrics are lower bounds on the true supremum. `adversary` names the error that
+    gave them, and `errors_tried` has the first metric under each error that was measured.
     After divergence, numbers may be infinite or NaN.
     """
 
@@ -39,6 +41,8 @@ class Result:
     bounds: Bounds
     within_bounds: bool | None
     measurable: bool
+    adversary: ErrorName | None
+    errors_tried: Mapping[ErrorName, float]
     oracle_calls: int
     observed_delta: float
     run_seconds: float

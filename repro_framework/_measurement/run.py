@@ -1,19 +1,21 @@
 """Carries out a Spec."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from .._engine.backend import Backend, load_backend
 from .._engine.choice import Engine, choose_engine
-from .._engine.loop import Pass, Watch
+from .._engine.loop import Watch
 from .._engine.problem import Batch, Problem
 from .._engine.streams import Streams
-from .._interfaces.function import FiniteSum
-from .._interfaces.theorem import Bounds, Case
-from .bounds import tightest
+from .._interfaces.arrays import HostArray
+from .._interfaces.fields import told_apart
+from .._interfaces.theorem import Bounds
+from .adversary import Error, brings_a_proof, is_too_large_to_search, wants_search, work_of_a_pass
+from .bounds import case_of, tightest
 from .comparison import Comparison, severity
 from .config import to_config
 from .contract import check_deviations, try_at_start
@@ -22,15 +24,17 @@ from .diagnosis import (
     breaks_delta,
     differ_measurably,
     has_diverged,
+    inaccurate_elsewhere,
     judge_accuracy,
     lies_within,
     notes_about,
+    rounding,
     warnings_about,
 )
 from .preparation import prepare
 from .result import Result
 from .scoring import Scorer
-from .search import USUAL_ROUNDS, Search, needs_search, search
+from .search import search
 from .spec import Spec
 
 Progress = Callable[[str, float], None]
@@ -38,43 +42,69 @@ Progress = Callable[[str, float], None]
 
 _CHECKPOINTS, _FEWEST_CHECKPOINTS = 200, 20
 _SCORING_BUDGET = 4 * 10**9  # rows x columns x runs, summed over the checkpoints
-_COORDINATE_COST = 50  # as so many rows, which a matrix product goes through far faster
 _ERROR_SAMPLES = 64
+_TIE = 1 + 1e-9  # the earlier of two errors so close wins, so that rounding does not choose
 
 
 @np.errstate(all="ignore")  # divergence is a finding, reported from the outputs
 def run(spec: Spec, progress: Progress = lambda stage, share: None, backend: Backend | None = None) -> Result:
     backend = backend or load_backend(spec.backend)
-    results = [_run_one(spec, problem, backend, progress) for problem in prepare(spec)]
+    results = [_measure_cost(spec, problem, backend, progress) for problem in prepare(spec)]
     return results[0] if len(results) == 1 else _worst_of(results)
 
 
-def _run_one(spec: Spec, problem: Problem, backend: Backend, progress: Progress) -> Result:
+def _measure_cost(spec: Spec, problem: Problem, backend: Backend, progress: Progress) -> Result:
+    """Under an adversary, each of its errors is measured in full, and the one of largest deviation is reported."""
+    try_at_start(spec, problem.function)
+    rows = Comparison.of(spec.oracle, spec.runs).rows
+    measure = partial(_measure_error, spec, problem, backend, progress)
+    if not spec.oracle.adversarial:
+        return _judged(spec, problem, [measure(choose_engine(spec.engine, problem, backend, rows), None)], [])
+
+    tried, warnings, seconds = [], [], 0.0
+    if brings_a_proof(problem.function, problem.setting):
+        tried.append(measure(choose_engine(spec.engine, problem, backend, rows), Error("proof")))
+    if wants_search(problem) and is_too_large_to_search(problem):
+        warnings.append(
+            "Only the proof's error was tried, since a search at this T would take many minutes. Another error may "
+            "move this method much further: lower T, or set oracle.adversary=search."
+        )
+    elif wants_search(problem):
+        engine = choose_engine(spec.engine, problem, backend, rows, searched=True)
+        found = search(problem, spec.seed, engine, backend, progress)
+        tried += [measure(engine, error) for error in found.errors]
+        seconds = found.seconds
+        if not found.settled:
+            warnings.append("The search for a harmful error was still gaining when it ended: a worse one exists.")
+    result = _judged(spec, problem, tried, warnings)
+    return replace(result, run_seconds=result.run_seconds + seconds)
+
+
+@dataclass(frozen=True)
+class _Measured:
+    """The runs under one error. `result` lacks its bounds, warnings and notes, and `values` are the runs' costs."""
+
+    result: Result
+    values: HostArray
+    projected: bool
+
+
+def _measure_error(
+    spec: Spec, problem: Problem, backend: Backend, progress: Progress, engine: Engine, error: Error | None
+) -> _Measured:
     f, comparison = problem.function, Comparison.of(spec.oracle, spec.runs)
-    try_at_start(spec, f)
-    engine = choose_engine(spec.engine, problem, backend, comparison.rows, 1 + USUAL_ROUNDS * needs_search(problem))
-    found = search(problem, spec.seed, engine, backend, progress) if needs_search(problem) else None
     scorer = Scorer(f, spec.metric, comparison, backend)
-    done = _simulate(spec, problem, comparison, found, scorer, engine, backend, progress)
+    draws = Streams(spec.oracle.draws(f), spec.seed, range(comparison.rows), spec.T, backend)
+    batch = Batch(comparison.row_signs(), draws) if error is None else error.batch(comparison.row_signs(), draws)
+    done = engine.simulate(batch, _watch(spec, problem, comparison, scorer, progress))
 
     outputs = scorer.outputs(done.outputs)
     views = scorer.views(outputs)
     diverged = has_diverged(problem, done.outputs, outputs.values)
     gap = None if f.optimum is None else scorer.excess(outputs)
-    accurate = False if diverged and gap else judge_accuracy(gap, problem)
-    case = Case(**vars(problem), accurate=bool(accurate), projected=done.projected)
-    warnings: list[str] = []
-    bounds = Bounds() if diverged else tightest(case, warnings.append)
-    if not diverged and breaks_delta(problem, done.observed_delta, comparison.rows):
-        bounds = Bounds()
-        warnings.append(
-            f"{spec.oracle} declares within_delta, but its error was {done.observed_delta:.3g} "
-            f"for delta={spec.delta:g}, so no bound applies. Scale its whole error vector to length delta."
-        )
     metrics = {name: comparison.deviation(view) for name, view in views.items()}
     if not diverged:
         check_deviations(metrics)
-    measurable = not diverged and differ_measurably(done.outputs, problem)
     result = Result(
         status="diverged" if diverged else "finished",
         aggregate=comparison.aggregate,
@@ -82,58 +112,89 @@ def _run_one(spec: Spec, problem: Problem, backend: Backend, progress: Progress)
         gap=gap,
         objective=comparison.worst_mean(outputs.values),
         optimum=f.optimum,
-        accurate=accurate,
-        bounds=bounds,
-        within_bounds=lies_within(bounds, metrics.get("parameter"), comparison) if measurable else None,
-        measurable=measurable,
+        accurate=False if diverged and gap else judge_accuracy(gap, problem),
+        bounds=Bounds(),
+        within_bounds=None,
+        measurable=not diverged and differ_measurably(done.outputs, problem),
+        adversary=None if error is None else error.name,
+        errors_tried={},
         oracle_calls=done.calls,
         observed_delta=done.observed_delta,
-        run_seconds=done.seconds + (found.seconds if found else 0.0),
+        run_seconds=done.seconds,
         engine=engine.name,
         warnings=(),
         notes=(),
         config=to_config(spec),
         title=title(spec),
-        description=describe(spec, problem, comparison, found),
+        description=describe(spec, problem, comparison, error),
         meanings={name: view.meaning for name, view in views.items()},
         curves=scorer.curves(),
         outputs=done.outputs,
     )
-    warnings += warnings_about(result, problem, outputs.values, found)
-    return replace(result, warnings=tuple(warnings), notes=tuple(notes_about(result, problem)))
+    return _Measured(result, outputs.values, done.projected)
 
 
-def _simulate(
-    spec: Spec,
-    problem: Problem,
-    comparison: Comparison,
-    found: Search | None,
-    scorer: Scorer,
-    engine: Engine,
-    backend: Backend,
-    progress: Progress,
-) -> Pass:
-    f, oracle, updates = problem.function, problem.oracle, problem.setting.updates
-    draws = Streams(oracle.draws(f), spec.seed, range(comparison.rows), spec.T, backend)
-    directions = None if found is None else np.tile(found.direction, (comparison.rows, 1))
-
+def _watch(spec: Spec, problem: Problem, comparison: Comparison, scorer: Scorer, progress: Progress) -> Watch:
     # A checkpoint, like a look at the oracle's error, costs a pass over all the data and all the coordinates.
-    scoring_cost = ((f.terms if isinstance(f, FiniteSum) else 0) + _COORDINATE_COST) * len(f.start) * comparison.rows
+    scoring_cost, updates = work_of_a_pass(problem.function) * comparison.rows, problem.setting.updates
     affordable = min(_CHECKPOINTS, max(_FEWEST_CHECKPOINTS, _SCORING_BUDGET // scoring_cost))
     count = min(updates, affordable if spec.checkpoints is None else spec.checkpoints)
-    watch = Watch(
+    return Watch(
         checkpoints={updates * point // count for point in range(1, count + 1)},
         observe=scorer.checkpoint,
         error_samples=min(_ERROR_SAMPLES, affordable),
         progress=partial(progress, "running"),
     )
-    return engine.simulate(Batch(comparison.row_signs(), draws, directions), watch)
+
+
+def _judged(spec: Spec, problem: Problem, tried: list[_Measured], warnings: list[str]) -> Result:
+    """The runs of largest deviation beside the theory. They count as accurate only if they are under every error."""
+    winner = tried[0]
+    for other in tried[1:]:
+        if _rank(other.result, 1.0) > _rank(winner.result, _TIE):
+            winner = other
+    result, comparison = winner.result, Comparison.of(spec.oracle, spec.runs)
+    results = [one.result for one in tried]
+    warnings = [*warnings, *inaccurate_elsewhere(result, results, spec.eps)]
+    accurate = _all_accurate(results)
+
+    bounds = Bounds()
+    if result.status == "finished" and breaks_delta(problem, result.observed_delta, comparison.rows):
+        error, delta = told_apart(result.observed_delta, spec.delta)
+        warnings.append(
+            f"{spec.oracle} declares within_delta, but its error was {error} for delta={delta}, "
+            "so no bound applies. Scale its whole error vector to length delta."
+        )
+    elif result.status == "finished":
+        case = case_of(problem, accurate=bool(accurate), projected=any(one.projected for one in tried))
+        bounds = tightest(case, warnings.append)
+    within = None
+    if result.measurable:
+        within = lies_within(bounds, result.metrics.get("parameter"), comparison, rounding(result.outputs, problem))
+    result = replace(
+        result,
+        bounds=bounds,
+        within_bounds=within,
+        errors_tried={one.adversary: one.deviation.value for one in results if one.adversary},
+        run_seconds=sum(one.run_seconds for one in results),
+    )
+    warnings += warnings_about(result, problem, winner.values)
+    return replace(result, accurate=accurate, warnings=tuple(warnings), notes=tuple(notes_about(result, problem)))
+
+
+def _rank(result: Result, factor: float) -> tuple[bool, bool, float]:
+    """Rounding noise does not beat a smaller deviation that could be measured."""
+    return result.status == "diverged", result.measurable, factor * severity(result.deviation.value)
+
+
+def _all_accurate(results: list[Result]) -> bool | None:
+    verdicts = [result.accurate for result in results]
+    return False if False in verdicts else None if None in verdicts else True
 
 
 def _worst_of(results: list[Result]) -> Result:
     """The cost of largest deviation (Definition 2.3), which counts as accurate only if all costs are."""
     worst = max(results, key=lambda result: (result.status == "diverged", severity(result.deviation.value)))
-    verdicts = [result.accurate for result in results]
     others = [
         f"On another cost of the class ({other.description['cost']}): {warning}"
         for other in results
@@ -142,7 +203,7 @@ def _worst_of(results: list[Result]) -> Result:
     ]
     return replace(
         worst,
-        accurate=False if False in verdicts else None if None in verdicts else True,
+        accurate=_all_accurate(results),
         run_seconds=sum(result.run_seconds for result in results),
         warnings=(*worst.warnings, *others),
         notes=(*worst.notes, f"This is the largest deviation among the {len(results)} costs of the class."),

@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 from .._interfaces.algorithm import Algorithm
 from .._interfaces.errors import InputError
-from .._interfaces.fields import check_fields, option
+from .._interfaces.fields import check_fields, identity, option
 from .._interfaces.function import FunctionClass
 from .._interfaces.metric import DeviationMetric
 from .._interfaces.oracle import Oracle
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Spec:
     fn: FunctionClass
     oracle: Oracle
@@ -32,6 +32,12 @@ class Spec:
         check_fields(self, "")
         if not self.metric:
             raise InputError("metric must name at least one metric, as in metric=parameter.")
+
+    def __eq__(self, other: object) -> bool:
+        return identity(self) == identity(other)
+
+    def __hash__(self) -> int:
+        return hash(identity(self))
 
 
 def build_spec(*, fn: FunctionClass, oracle: Oracle, algo: Algorithm, **rest: Any) -> Spec:

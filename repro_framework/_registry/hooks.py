@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import pluggy
@@ -11,6 +11,7 @@ from .._interfaces.algorithm import Algorithm
 from .._interfaces.component import Component
 from .._interfaces.dataset import Dataset
 from .._interfaces.errors import ContractError, suggestion
+from .._interfaces.fields import is_array
 from .._interfaces.function import FunctionClass
 from .._interfaces.metric import DeviationMetric
 from .._interfaces.oracle import Oracle
@@ -99,7 +100,8 @@ def _refuse_unusable(component: object) -> None:
     if not component.name.isidentifier():
         raise ContractError(f"The name {component.name!r} of {component.__name__} must be letters, digits and _.")
     try:
-        hash(component())
+        default = component()
+        hash(tuple(value for field in fields(default) if not is_array(value := getattr(default, field.name))))
     except TypeError as error:
         raise ContractError(
             f"Give each field of {component.__name__} an immutable default, such as a number or a tuple: {error}"

@@ -1,11 +1,12 @@
 """Several methods or settings on one problem, at equal oracle calls and on the same draws."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from .._interfaces.errors import InputError
 from .._interfaces.fields import check_fields, option, shorten
+from .._measurement.adversary import with_one_search
 from .._measurement.comparison import Comparison
 from .._measurement.description import title
 from .._measurement.preparation import prepare
@@ -104,7 +105,10 @@ class CompareStudy:
                 raise InputError(f'In study.methods, "{shorten(text)}": {error}') from None
             for entry, spec in specs:
                 name = " ".join([spec.algo.name, *entry.words])
-                methods.setdefault(spec, Method(name, [str(spec.algo), *entry.words], spec))
+                oracle = with_one_search(spec.oracle)
+                searched = [] if oracle is spec.oracle else ["oracle.adversary=search"]
+                spec = replace(spec, oracle=oracle)
+                methods.setdefault(spec, Method(name, [str(spec.algo), *entry.words, *searched], spec))
             if len(methods) > MOST_ENTRIES:
                 break
         if not 2 <= len(methods) <= MOST_ENTRIES:

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._interfaces.algorithm import Algorithm
 from .._interfaces.errors import InputError
-from .._interfaces.fields import as_typed, shorten
+from .._interfaces.fields import as_typed, is_default, shorten
 from .._measurement.config import construct
 from .._measurement.spec import Spec
 from .._registry import installed
@@ -41,7 +41,7 @@ class Entry:
         changed = {}
         for group, cls, keys in (("algo", algo, inherited), ("oracle", type(base.oracle), fields(base.oracle))):
             given = {key.name: getattr(getattr(base, group), key.name) for key in keys}
-            values = {key.name: given[key.name] for key in keys if given[key.name] != key.default}
+            values = {key.name: given[key.name] for key in keys if not is_default(key, given[key.name])}
             values |= {key.partition(".")[2]: v for key, v in self.settings.items() if key.startswith(f"{group}.")}
             changed[group] = construct(cls, values, group, registry)
         return replace(base, **changed)
@@ -67,6 +67,8 @@ def entries_of(text: str) -> list[Entry]:
                 f"An entry may set only algo and the keys under algo and oracle, so that all meet one problem at "
                 f"equal oracle calls. Set {shorten(key)} outside study.methods."
             )
+        if key == "oracle.adversary":
+            raise InputError("Every entry meets the same adversary. Set oracle.adversary outside study.methods.")
         choices[key] = value.split(",") if key == "algo" else _values(word, value)
     if math.prod(map(len, choices.values())) > MOST_ENTRIES:
         raise InputError(f"It makes more than {MOST_ENTRIES} settings. List fewer values.")

@@ -3,12 +3,13 @@
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, get_args
+from typing import Any, Literal, cast, get_args, get_origin
 
 import numpy as np
 
 from .._interfaces.errors import InputError
 from .._interfaces.fields import field_types
+from .._interfaces.oracle import Oracle
 from .._measurement.keys import with_values
 from .._measurement.preparation import prepare
 from .._measurement.spec import Spec
@@ -46,14 +47,19 @@ def families(base: Spec, budget: int, held: Container[str]) -> list[Family]:
     return found
 
 
+def sampling_schemes(oracle: Oracle) -> tuple[Any, ...]:
+    """The choices of its key `sampling`, its own first. A key of that name that takes a number lists none."""
+    kind = field_types(cast(type, type(oracle))).get("sampling")
+    return (cast(Any, oracle).sampling, *get_args(kind)) if get_origin(kind) is Literal else ()
+
+
 def _samplings(base: Spec, held: Container[str]) -> list[dict[str, Any]]:
     """The oracle's sampling schemes, if it has such a key and they draw differently on this cost."""
-    if not hasattr(base.oracle, "sampling"):
+    if not (schemes := sampling_schemes(base.oracle)):
         return [{}]
-    schemes = () if "oracle.sampling" in held else get_args(field_types(type(base.oracle))["sampling"])
     f = prepare(base)[0].function
     by_draws: dict[object, dict[str, Any]] = {}
-    for scheme in (base.oracle.sampling, *schemes):
+    for scheme in schemes[:1] if "oracle.sampling" in held else schemes:
         oracle = with_values(base, {"oracle.sampling": scheme}).oracle
         by_draws.setdefault(tuple(oracle.draws(f).items()), {"oracle.sampling": scheme})
     return list(by_draws.values())[::-1]

@@ -31,6 +31,8 @@ class Fit:
     regime: the term of the rate that governs these points, and `expected` its slope.
     agrees: whether the slope is within 0.1 of `expected` (10% if exponential). It is None where there is
         nothing to compare, and where the slope is further off but its interval still holds `expected`.
+    about_method: whether the theory is about the method that ran. If not, `expected` is the slope of the paper's
+        method, for comparison, and `agrees` is None.
     The slope and its 95% interval are None if fewer than three points could be fitted.
     """
 
@@ -47,6 +49,7 @@ class Fit:
     intercept: float | None
     expected: float | None
     agrees: bool | None
+    about_method: bool
     points: tuple[Point, ...]
     warnings: tuple[str, ...]
 
@@ -64,7 +67,8 @@ def fit(
         expected = term.decay if exponential else term.powers.get(variable)
 
     slope, intercept = _line(kept, exponential) if len(kept) >= FEWEST_POINTS else (None, None)
-    agrees = None if slope is None or expected is None else _agrees(slope, expected, exponential)
+    about_method = not any(point.result.bounds.rate_note for point in kept or points)
+    agrees = None if slope is None or expected is None or not about_method else _agrees(slope, expected, exponential)
     warnings = [
         f"{variable}={point.value:g} is left out of the fit: {point.left_out}." for point in points if point.left_out
     ]
@@ -91,6 +95,7 @@ def fit(
         intercept=intercept,
         expected=expected,
         agrees=agrees,
+        about_method=about_method,
         points=tuple(points),
         warnings=tuple(warnings),
     )

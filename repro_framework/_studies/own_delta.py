@@ -12,7 +12,7 @@ from .._engine.problem import Batch
 from .._engine.streams import Streams
 from .._interfaces.arrays import Array
 from .._interfaces.draw import Draw
-from .._interfaces.function import Function, HardInstance
+from .._interfaces.function import Function
 from .._interfaces.oracle import Oracle, Query
 from .._interfaces.setting import ErrorKind
 from .._measurement.preparation import prepare
@@ -35,8 +35,8 @@ def own_delta(spec: Spec, name: str, measured: Result) -> float:
     for problem in prepare(spec):
         f, runs, d = problem.function, min(spec.runs, _RUNS), len(problem.function.start)
         probe = _Probe(spec.oracle, held[0] if held else None, max(1, problem.setting.updates // _SAMPLES), [], [])
-        # A bias has the same length in every direction, so the worst one need not be searched for again.
-        directions = None if isinstance(f, HardInstance) else np.full((runs, d), d**-0.5)
+        # A bias has the same length in every direction, so its direction need not be searched for again.
+        directions = np.full((runs, d), d**-0.5)
         draws = Streams(probe.draws(f), spec.seed, range(runs), spec.T, NUMPY)
         simulate(replace(problem, oracle=probe), Batch(np.ones(runs), draws, directions))
         deltas += [math.sqrt(np.mean(squares)) for squares in (probe.offsets, probe.errors) if squares]

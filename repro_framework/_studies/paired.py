@@ -22,7 +22,7 @@ from .._measurement.statistics import distances_by_run, t_quantile
 
 Order = Literal["lower", "higher", "tied"]
 
-_SUPREMUM_RESOLUTION = 1e-3  # the search for a worst error stops at about this precision
+_SUPREMUM_RESOLUTION = 1e-3  # the search for an adversary's error stops at about this precision
 _DIGITS = 9  # beyond these, rounding decides
 _GAP_ROUNDING = 1e-12  # relative to the optimum, or to eps where that is larger
 

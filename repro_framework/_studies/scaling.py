@@ -62,7 +62,7 @@ class ScalingStudy:
         if not grids or (self.ratio and grids[1:] != grids[:1]):
             raise InputError("study.series must hold at least one series, and with study.ratio two on the same grid.")
 
-    def overridden(self) -> set[str]:
+    def overridden(self, base: Spec) -> set[str]:
         """The keys on which the user's own value has no effect, since every series sets them."""
         own = [{*series.set, *([series.vary] if series.values else [])} for series in self._series()]
         shared = {f"study.{key}" for key in ("vary", "values") if all(key in entry for entry in self.series)}

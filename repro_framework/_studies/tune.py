@@ -8,12 +8,13 @@ import numpy as np
 from .._engine.backend import NUMPY
 from .._interfaces.errors import InputError
 from .._interfaces.fields import check_fields, option
+from .._measurement.adversary import with_one_search
 from .._measurement.comparison import Comparison
 from .._measurement.keys import with_values
 from .._measurement.preparation import prepare
 from .._measurement.scoring import Scorer
 from .._measurement.spec import Spec
-from .families import families
+from .families import families, sampling_schemes
 from .runner import Runner
 from .tune_search import Limits, Search, Trial, trial_of
 
@@ -21,7 +22,7 @@ FRESH_BATCHES = 3
 _BUDGET, _BUDGET_OF_A_GROWING_COST = 2**18, 2**11
 _FIRST_FRESH_SEED = 1000  # past the seeds that a user is likely to check with
 _ROUNDS = 8
-_TUNED = ("algo.step", "algo.output", "oracle.sampling")
+TUNED = {"T", "algo.step", "algo.output", "oracle.sampling"}
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,9 @@ class TuneStudy:
     def __post_init__(self) -> None:
         check_fields(self, "study.")
 
-    def overridden(self) -> set[str]:
-        return {"T", *_TUNED} - set(self.hold)
+    def overridden(self, base: Spec) -> set[str]:
+        untuned = () if sampling_schemes(base.oracle) else ("oracle.sampling",)
+        return TUNED - {*self.hold, *untuned}
 
     def check(self, base: Spec) -> None:
         """Refuse bad input before any work."""
@@ -65,6 +67,7 @@ class TuneStudy:
         self._gated(longest)
 
     def run(self, base: Spec, runner: Runner) -> Tuning:
+        base = replace(base, oracle=with_one_search(base.oracle))
         longest = self._longest(base)
         metric, lean = self._gated(longest)
         search = Search(replace(lean, checkpoints=0), families(base, longest.T, self.hold), metric, runner)

@@ -10,7 +10,7 @@ from ..folder import Arrays
 from ..plot import MEASURED, NEUTRAL, as_png, plain_log_ticks
 from ..record import Record, rows_field, strict
 from ..request import Request
-from ..table import first_metric, number, quality, uncertainty, uncertainty_heading, verdict
+from ..table import first_metric, number, quality, quality_value, uncertainty, uncertainty_heading, verdict
 from .kind import Kind, keeping_rows, measurement_rows
 
 _TOGETHER = "all together"
@@ -55,7 +55,7 @@ def _blocks(record: Record, for_page: bool) -> list[Block]:
             uncertainty(row, deviation),
             *(number(row["metrics"][name]["value"]) for name in churn),
         ]
-        cells += [number(delta), number(quality(row)[1]["value"]), verdict(row)]
+        cells += [number(delta), quality_value(row), verdict(row)]
         table.append((str(rank) * (rank < len(rows)), row["name"], *cells))
     return [Grid(table), _verdict(record), _NO_SHARES, Picture("sources", partial(_draw, record))]
 

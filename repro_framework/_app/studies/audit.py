@@ -15,7 +15,7 @@ from ..folder import Arrays
 from ..plot import MEASURED, as_png
 from ..record import Record, strict
 from ..request import Request
-from ..table import interval, number
+from ..table import beside, interval, number
 from .kind import Kind
 
 _FLIPS_SHOWN = {False: 5, True: 25}  # on the terminal, and on the page
@@ -25,7 +25,7 @@ _CAUSES_SHOWN = 5
 def _work(request: Request, record: Record, arrays: Arrays, progress: Progress) -> None:
     assert isinstance(request.study, AuditStudy)
     assert request.journal is not None
-    runs = Runs(request.study.returns, request.journal.training)
+    runs = Runs(request.study.returns, request.journal.training, request.training_directory)
     try:
         found = request.study.run(request.spec, request.data, runs, progress)
     finally:
@@ -75,7 +75,8 @@ def _blocks(record: Record, for_page: bool) -> list[Block]:
     ]
     if record["exceeded"] is not None:
         value, side = record["metrics"][record["gate"]]["value"], "above" if record["exceeded"] else "within"
-        blocks.append(f"Gate: {record['gate']} is {number(value)}, {side} the threshold of {record['threshold']:g}.")
+        shown = beside(value, record["threshold"])
+        blocks.append(f"Gate: {record['gate']} is {shown}, {side} the threshold of {record['threshold']:g}.")
     if for_page and record["failures"]:  # the terminal gets them as the error
         failures = [(name, shorten(" ".join(cause.split()), 140)) for name, cause in record["failures"].items()]
         blocks += [Heading("Runs that failed, and are left out"), Grid([("run", "error"), *failures])]

@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 import numpy as np
 
+from ..._measurement.adversary import ERROR_WORDS
 from ..._measurement.run import Progress
 from ..._studies.certify.question import Question, WorstCase
 from ..._studies.certify.study import CertifyStudy
@@ -14,7 +15,7 @@ from ..folder import Arrays
 from ..plot import LOWER, MEASURED, UPPER, as_png, plain_log_ticks
 from ..record import Record, rows_field
 from ..request import Request
-from ..table import interval, number, quality, verdict
+from ..table import interval, number, quality, quality_value, verdict
 from .kind import Kind, keeping_rows, measurement_rows
 
 _ERRORS = {
@@ -73,11 +74,13 @@ def _meaning(question: Question) -> str:
 
 def _blocks(record: Record, for_page: bool) -> list[Block]:
     worst, (row,) = record["worst_case"], record["rows"]
-    measured, (name, gap) = row["metrics"]["parameter"], quality(row)
+    measured, name = row["metrics"]["parameter"], quality(row)[0]
     how = f"95% interval: {interval(measured)}" if row["aggregate"] == "expectation" else "the largest among its runs"
+    if row.get("adversary"):
+        how = f"under {ERROR_WORDS[row['adversary']]}"
     table = [
         ("", "deviation", ""),
-        ("measured", number(measured["value"]), f"{how}; {name} {number(gap['value'])}, {verdict(row)}"),
+        ("measured", number(measured["value"]), f"{how}; {name} {quality_value(row)}, {verdict(row)}"),
         ("worst case", number(worst["value"]), worst["method"]),
         ("theorem", "none" if worst["theorem"] is None else number(worst["theorem"]), worst["theorem_note"]),
     ]

@@ -10,7 +10,18 @@ from ..folder import Arrays
 from ..plot import MEASURED, NEUTRAL, as_png
 from ..record import Record, rows_field, strict
 from ..request import Request
-from ..table import first_metric, interval, number, quality, uncertainty, uncertainty_heading, verdict
+from ..table import (
+    error_cells,
+    error_heading,
+    first_metric,
+    interval,
+    number,
+    quality,
+    quality_value,
+    uncertainty,
+    uncertainty_heading,
+    verdict,
+)
 from .kind import Kind, keeping_rows, measurement_rows
 from .tradeoff_plot import Tradeoff, is_drawable, point_of
 
@@ -61,17 +72,20 @@ def _row(record: Record, method: Record) -> Record | None:
 def _blocks(record: Record, for_page: bool) -> list[Block]:
     first = record["rows"][0]
     spread, sampled = uncertainty_heading([first]), first["aggregate"] == "expectation"
+    heading = error_heading(record["rows"])
     table: list[tuple[str, ...]] = [
-        ("", "method", first_metric(first)[0], spread, quality(first)[0], spread, "calls", "", "")
+        ("", "method", first_metric(first)[0], spread, *heading, quality(first)[0], spread, "calls", "", "")
     ]
     for place, method in enumerate(record["methods"], 1):
         row = _row(record, method)
+        error = error_cells(row, record["rows"])
         if row is None or row["status"] != "finished":
             calls, status = (str(row["oracle_calls"]), verdict(row)) if row else ("-", "not run")
-            table.append((str(place), method["name"], "-", "", "-", "", calls, status, ""))
+            table.append((str(place), method["name"], "-", "", *error, "-", "", calls, status, ""))
             continue
         deviation, gap = first_metric(row)[1], quality(row)[1]
-        cells = [number(deviation["value"]), uncertainty(row, deviation), number(gap["value"]), interval(gap) * sampled]
+        cells = [number(deviation["value"]), uncertainty(row, deviation), *error]
+        cells += [quality_value(row), interval(gap) if sampled else ""]
         table.append((str(place), method["name"], *cells, str(row["oracle_calls"]), verdict(row), _standing(method)))
     picture = Picture("compare", partial(_draw, record))
     return [Grid(table), _conclusion(record), *_ties(record), _PAIRED if sampled else _SUPREMA, picture]

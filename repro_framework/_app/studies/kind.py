@@ -22,7 +22,7 @@ class Kind:
     """A kind of study.
 
     study: a dataclass whose fields are the keys under `study`. Its `check(spec)` refuses bad input, and its
-        `overridden()`, if it has one, names the keys that it sets itself. It may have its own `title(spec)`.
+        `overridden(spec)`, if it has one, names the keys that it sets itself. It may have its own `title(spec)`.
     work: fills in the record and the arrays to save.
     blocks: is told whether they are for the page.
     headline: its finding in a few words, for a sweep's table.

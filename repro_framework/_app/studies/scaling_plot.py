@@ -10,7 +10,7 @@ import numpy as np
 from ..plot import LOWER, MEASURED, NEUTRAL, UPPER, as_png, plain_log_ticks
 from ..record import Record
 from ..table import first_metric
-from .scaling_table import cell_name, exponent
+from .scaling_table import cell_name, exponent, is_about_the_method
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,7 +84,8 @@ def _dress(axes: Axes, fit: Record, x: list[float]) -> None:
     ticks = x[:: math.ceil(len(x) / 6)]
     axes.set_xticks(ticks, [f"{tick:.5g}" if tick >= 1 else f"{tick:.3g}" for tick in ticks])
     axes.set_xticks([], minor=True)
-    theory = "" if fit["expected"] is None else f" (theory {fit['expected']:.3g})"
+    whose = "theory" if is_about_the_method(fit) else "the paper's method:"
+    theory = "" if fit["expected"] is None else f" ({whose} {fit['expected']:.3g})"
     regime = ": ".join(filter(None, [fit["label"], fit["regime"]]))
     axes.set_title(f"{regime}\nslope {exponent(fit['slope'])}{theory}".strip(), fontsize=10, parse_math=False)
     axes.set_xlabel(fit["variable"], parse_math=False)

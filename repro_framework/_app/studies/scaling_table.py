@@ -4,7 +4,19 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from ..record import Record
-from ..table import THEORY, first_metric, interval, number, quality, uncertainty, uncertainty_heading, verdict
+from ..table import (
+    THEORY,
+    error_cells,
+    error_heading,
+    first_metric,
+    interval,
+    number,
+    quality,
+    quality_value,
+    uncertainty,
+    uncertainty_heading,
+    verdict,
+)
 
 Rows: TypeAlias = list[tuple[str, ...]]
 
@@ -28,6 +40,11 @@ def exponent(value: float | None) -> str:
     return "n/a" if value is None else f"{round(value, 3) + 0.0:.3f}"  # adding 0.0 turns -0.0 into 0.0
 
 
+def is_about_the_method(fit: Record) -> bool:
+    """A fit that was stored without this field keeps the verdict that it was given."""
+    return bool(fit.get("about_method", True))
+
+
 def fit_sentence(fit: Record) -> str:
     if fit["slope"] is None:
         return "No exponent: too few points could be fitted."
@@ -35,10 +52,13 @@ def fit_sentence(fit: Record) -> str:
     measured = f"{what}: {exponent(fit['slope'])} (95% interval {exponent(fit['low'])} to {exponent(fit['high'])})."
     if fit["expected"] is None:
         return f"{measured} The theory gives none to compare it with."
+    if not is_about_the_method(fit):
+        theirs = f"the worst-case rate {fit['regime']} gives {fit['expected']:.3g}"
+        return f"{measured} The theory is not about this method. For the paper's own, {theirs}."
     outcome = {True: "they agree", False: "they differ", None: "the interval is too wide to tell"}[fit["agrees"]]
     if fit["agrees"] and fit["high"] - fit["low"] > _WIDE:
         outcome = "they are close, but the interval is wide"
-    theory = f"For the paper's method, the worst-case rate {fit['regime']} gives {fit['expected']:.3g}"
+    theory = f"For this method, the worst-case rate {fit['regime']} gives {fit['expected']:.3g}"
     return f"{measured} {theory}: {outcome}."
 
 
@@ -55,6 +75,7 @@ def point_rows(record: Record, fit: Record) -> Rows:
             *moving,
             fit["metric"],
             uncertainty_heading(rows),
+            *error_heading(rows),
             *(f"theory: {THEORY[side]}" for side in sides),
             *reference_heads,
             quality(rows[0])[0],
@@ -64,14 +85,14 @@ def point_rows(record: Record, fit: Record) -> Rows:
     for point, row in zip(fit["points"], rows, strict=True):
         deviation = first_metric(row)[1]
         cells = [f"{point['value']:g}", *(f"{row['config'][key]:g}" for key in moving), number(deviation["value"])]
-        cells.append(uncertainty(row, deviation))
+        cells += [uncertainty(row, deviation), *error_cells(row, rows)]
         cells += ["-" if row["bounds"][side] is None else number(row["bounds"][side]) for side in sides]
         for reference in (row["bounds"]["references"].get(name) for name in references):
             known = reference and deviation["value"] is not None
             cells += [number(reference), f"{deviation['value'] / reference:.3f}"] if known else ["-", "-"]
         remark = f"{point['left_out']}: not fitted" if point["left_out"] else verdict(row)
         outside = ", outside the bounds" if row["within_bounds"] is False else ""
-        table.append((*cells, number(quality(row)[1]["value"]), remark + outside))
+        table.append((*cells, quality_value(row), remark + outside))
     return table
 
 
@@ -112,11 +133,14 @@ def ratio_rows(record: Record) -> Rows:
 
 
 def conclusion(record: Record) -> str:
-    compared = [fit["agrees"] for fit in record["fits"] if fit["expected"] is not None]
+    with_theory = [fit for fit in record["fits"] if fit["expected"] is not None]
+    compared = [fit["agrees"] for fit in with_theory if is_about_the_method(fit)]
+    others = len(with_theory) - len(compared)
     bounded = [row["within_bounds"] for row in record["rows"] if row["within_bounds"] is not None]
     accurate = sum(row["accurate"] is True for row in record["rows"])
     sentences = [
         f"Exponents that agree with the theory: {compared.count(True)} of {len(compared)}." if compared else "",
+        f"Not judged, since the theory is about another method: {others}." if others else "",
         f"Too uncertain to judge: {compared.count(None)}." if None in compared else "",
         f"Accurate measurements: {accurate} of {len(record['rows'])}.",
         f"Within their bounds: {sum(bounded)} of the {len(bounded)} that have any." if bounded else "No bound applies.",

@@ -11,17 +11,18 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from ..._interfaces.component import Component
-from ..._interfaces.fields import as_typed
+from ..._interfaces.fields import as_typed, is_array
+from ..._measurement.adversary import with_one_search
 from ..._measurement.run import Progress
 from ..._measurement.spec import Spec
-from ..._studies.tune import TuneStudy
+from ..._studies.tune import TUNED, TuneStudy
 from ..composition import CONFIG_DIR
 from ..document import Block, Grid, Picture
 from ..folder import Arrays
 from ..plot import LOWER, UPPER, as_png, plain_log_ticks
 from ..record import Record, rows_field, strict
 from ..request import Request
-from ..table import interval, number, uncertainty, uncertainty_heading
+from ..table import beside, error_cells, error_heading, interval, quality_value, uncertainty, uncertainty_heading
 from .kind import Kind, keeping_rows, measurement_rows
 from .tradeoff_plot import Tradeoff
 
@@ -61,24 +62,26 @@ def _from_presets(spec: Spec, typed: list[str]) -> dict[str, Any]:
     parts: dict[str, Component] = {"oracle": spec.oracle, "fn": spec.fn, "algo": spec.algo}
     if isinstance(data := getattr(spec.fn, "data", None), Component):
         parts["data"], plain["data"] = data, getattr(getattr(type(spec.fn), "data", None), "name", None)
+    parts["oracle"] = with_one_search(spec.oracle)
     values: dict[str, Any] = {"eps": spec.eps, "delta": spec.delta}
     for group, part in parts.items():
         keys = {f"{group}.{key.name}": key for key in fields(part) if key.name != "data"}
         values |= {group: part.name} | {name: getattr(part, key.name) for name, key in keys.items()}
         plain |= {name: key.default for name, key in keys.items()} | dict(part.defaults)
-    given = {word.partition("=")[0] for word in typed} | TuneStudy().overridden()
-    return {key: value for key, value in values.items() if key not in given and value != plain[key]}
+    given = {word.partition("=")[0] for word in typed if word != "oracle.adversary=auto"} | TuneStudy().overridden(spec)
+    return {key: v for key, v in values.items() if key not in given and not is_array(v) and v != plain[key]}
 
 
 def _blocks(record: Record, for_page: bool) -> list[Block]:
     rows, gate = record["rows"], record["gate"]
     spread, sampled = uncertainty_heading(rows), rows[0]["aggregate"] == "expectation"
-    table: list[tuple[str, ...]] = [("batch", "seed", gate, spread, "gap", spread, "")]
+    table: list[tuple[str, ...]] = [("batch", "seed", gate, spread, "gap", spread, "", *error_heading(rows))]
     for row in rows:
         deviation, gap = row["metrics"][gate], row["gap"]
-        cells = [number(deviation["value"]), uncertainty(row, deviation), number(gap["value"]), interval(gap) * sampled]
+        cells = [beside(deviation["value"], record["target"]), uncertainty(row, deviation)]
+        cells += [quality_value(row), interval(gap) if sampled else ""]
         cells = cells if row["status"] == "finished" else ["-", "", "-", ""]
-        table.append((row["name"], str(row["config"]["seed"]), *cells, _verdict(record, row)))
+        table.append((row["name"], str(row["config"]["seed"]), *cells, _verdict(record, row), *error_cells(row, rows)))
     return [
         _conclusion(record),
         Grid([[" ".join(record["choice"]["overrides"])]]),
@@ -140,7 +143,7 @@ def _command(record: Record) -> str:
 
 
 def _headline(record: Record) -> str:
-    tuned = [word for word in record["choice"]["overrides"] if word.partition("=")[0] in TuneStudy().overridden()]
+    tuned = [word for word in record["choice"]["overrides"] if word.partition("=")[0] in TUNED]
     return ("met with " if record["choice"]["met"] else "not met; closest ") + " ".join(tuned)
 
 

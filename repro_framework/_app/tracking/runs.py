@@ -94,6 +94,7 @@ def log_record(store: Store, record: Record, files: list[Path]) -> None:
         for key in ("accurate", "within_bounds", "aggregate", "exceeded", "deterministic")
         if key in record
     }
+    tags |= {"adversary": record.get("adversary") or ""}
     tags |= {"mlflow.note.content": "\n\n".join([record.get("error", record["title"]), *record["warnings"]])}
     store.client.log_batch(
         run,

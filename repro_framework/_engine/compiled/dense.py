@@ -24,6 +24,7 @@ class Runs(NamedTuple):
     total: HostArray
     projected: HostArray
     signs: HostArray
+    signs_by_slot: HostArray
     directions: HostArray
     slopes: HostArray
     summed: HostArray
@@ -65,6 +66,10 @@ def _kernel(program: Program, bounded: bool, row_width: int, prepare: Formula, i
             for t in range(count):
                 prepare(runs, low, high, draws, at + t, data)
                 step_size, weight = plan.steps[first + t], plan.weights[first + t]
+                if pushed and len(plan.slots):
+                    for run in range(low, high):
+                        for j in range(width):
+                            runs.signs[run, j] = runs.signs_by_slot[run, plan.slots[first + t]]
                 if noisy:
                     normals = draws[at + t]
                 for run in range(np.uint64(low), np.uint64(high if row_width else low + 1)):
@@ -188,11 +193,12 @@ class DenseLoop(Loop):
             total=_padded(nothing, width),
             projected=np.zeros(len(x0), dtype=bool),
             signs=np.repeat(batch.signs[:, None], directions.shape[1], axis=1),
+            signs_by_slot=nothing if batch.schedule is None else np.ascontiguousarray(batch.schedule.signs),
             directions=directions,
             slopes=np.zeros((len(x0), rows)),
             summed=_padded(nothing, width if isinstance(cost, Linear) else 0),
         )
-        self.plan = Schedule.of(problem, _padded(problem.function.start[None, :], width)[0])
+        self.plan = Schedule.of(problem, batch, _padded(problem.function.start[None, :], width)[0])
         self.work = rows * width
 
     def outputs(self, weight: float) -> HostArray:

@@ -49,7 +49,8 @@ def simulate_compiled(program: Program, problem: Problem, batch: Batch, watch: W
 
     outputs = loop.outputs(loop.plan.earlier[updates])
     seconds = clock.seconds
-    return Pass(outputs, updates * cost, gradients.observed_delta(), bool(loop.runs.projected.any()), seconds)
+    projected = bool(loop.runs.projected.any())
+    return Pass(outputs, updates * cost, updates, gradients.observed_delta(), projected, seconds)
 
 
 @contextmanager

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._interfaces.arrays import HostArray
-from ..problem import Problem
+from ..problem import Batch, Problem
 
 
 class Schedule(NamedTuple):
-    """A Plan and its Setting, in the types that every kernel is compiled for. `earlier[t]` sums weights[:t]."""
+    """A Plan and its Setting, in the types that every kernel is compiled for.
+
+    `earlier[t]` sums weights[:t]. `slots` are those of the batch's SignSchedule, and empty if it has none.
+    """
 
     steps: HostArray
     weights: HostArray
@@ -21,16 +24,18 @@ class Schedule(NamedTuple):
     centre: HostArray
     delta: float
     dimension: int
+    slots: HostArray
 
     @staticmethod
-    def of(problem: Problem, centre: HostArray) -> "Schedule":
+    def of(problem: Problem, batch: Batch, centre: HostArray) -> "Schedule":
         plan = problem.plan
         steps = np.ascontiguousarray(plan.steps, dtype=float)
         weights = np.zeros_like(steps) if plan.weights is None else np.ascontiguousarray(plan.weights, dtype=float)
         radius = math.inf if plan.radius is None else float(plan.radius)
         earlier = np.cumulative_sum(weights, include_initial=True)
         delta, d = float(problem.setting.delta), len(problem.function.start)
-        return Schedule(steps, weights, earlier, radius, centre, delta, d)
+        slots = np.ascontiguousarray(() if batch.schedule is None else batch.schedule.slots, dtype=np.int64)
+        return Schedule(steps, weights, earlier, radius, centre, delta, d, slots)
 
 
 class Loop(ABC):

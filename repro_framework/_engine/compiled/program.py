@@ -43,7 +43,7 @@ class Sparse:
     the coordinates that it wrote beyond the head, and returns their number. On entry, places[:moved] are those that
     the last step changed; moved is -1 if any may have. It may keep `memory` integers between steps.
 
-    error(update, *error_arguments) is the cost's worst error, as pairs of a coordinate and a value.
+    error(update, *error_arguments) is the proof's error, as pairs of a coordinate and a value.
     `gradient` is right only on the path of a method whose steps are at most `longest_step`.
     """
 
@@ -75,10 +75,18 @@ class Program:
 _LOOPS = {"separable": Separable, "linear": Linear, "sparse": Sparse}
 
 
-def program_of(problem: Problem) -> Program | None:
+def is_plain_descent(problem: Problem) -> bool:
+    """Whether the method is x <- x - step * g(x), and nothing more."""
+    return _offer(problem.algorithm) is not None
+
+
+def program_of(problem: Problem, searched: bool = False) -> Program | None:
+    """`searched` tells that an adversary's error will have a searched direction, which no sparse loop can add."""
     f = problem.function
     cost, oracle, method = _offer(f), _offer(problem.oracle, f), _offer(problem.algorithm)
     if cost is None or oracle is None or method is None:
+        return None
+    if searched and cost["loop"] == "sparse" and "push" in oracle:
         return None
     if problem.plan.steps.max(initial=0) > cost.get("longest_step", math.inf):
         return None

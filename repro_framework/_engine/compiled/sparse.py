@@ -1,7 +1,8 @@
 """The loop for instances whose gradient has few entries, so that a step costs far less than the dimension.
 
-The mean iterate is kept lazily. A change made when the weights so far add up to W is missing from that much of the
-weighted sum, so the output is x - lag / (all the weights), where lag adds up each change times its W.
+The mean iterate is kept lazily. When a coordinate changes, its old value joins `total` with all the weight given
+`since` its last change. A value that the projection takes back within the step gets no weight, so however large it
+is, it leaves no rounding behind.
 """
 
 import math
@@ -26,7 +27,8 @@ class Runs(NamedTuple):
 
     x: HostArray
     g: HostArray
-    lag: HostArray
+    total: HostArray
+    since: HostArray
     square: HostArray
     error: HostArray
     projected: HostArray
@@ -49,10 +51,13 @@ def _kernel(program: Program, cost: Sparse, draws_signs: bool) -> Any:
     error: Any = cost.error
     push: Any = program.push
 
-    def move(x: HostArray, g: HostArray, lag: HostArray, j: int, step_size: float, earlier: float) -> None:
-        new = descend(x[j], g[j], step_size)
-        lag[j] += (new - x[j]) * earlier
-        x[j], g[j] = new, 0.0
+    def assign(x: HostArray, total: HostArray, since: HostArray, j: int, new: float, earlier: float) -> None:
+        total[j] += x[j] * (earlier - since[j])
+        x[j], since[j] = new, earlier
+
+    def move(x: HostArray, g: HostArray, total: HostArray, since: HostArray, j: int, step: float, now: float) -> None:
+        assign(x, total, since, j, descend(x[j], g[j], step), now)
+        g[j] = 0.0
 
     def sparse(
         runs: Runs, plan: Schedule, first: int, count: int, draws: HostArray, at: int, data: tuple[Any, ...]
@@ -60,7 +65,8 @@ def _kernel(program: Program, cost: Sparse, draws_signs: bool) -> Any:
         head, arguments, error_arguments = data
         bounded = plan.radius < math.inf
         for run in range(len(runs.x)):
-            x, g, lag, places, memory = runs.x[run], runs.g[run], runs.lag[run], runs.places[run], runs.memory[run]
+            x, g, total, since = runs.x[run], runs.g[run], runs.total[run], runs.since[run]
+            places, memory = runs.places[run], runs.memory[run]
             moved, square, squared_error = runs.moved[run], runs.square[run], 0.0
             for t in range(count):
                 step_size, earlier = plan.steps[first + t], plan.earlier[first + t]
@@ -75,19 +81,18 @@ def _kernel(program: Program, cost: Sparse, draws_signs: bool) -> Any:
                         moved += 1
                 square -= _square(x, head) if bounded else 0.0
                 for j in range(head):
-                    move(x, g, lag, j, step_size, earlier)
+                    move(x, g, total, since, j, step_size, earlier)
                 square += _square(x, head) if bounded else 0.0
                 for k in range(moved):
                     square -= x[places[k]] ** 2
-                    move(x, g, lag, places[k], step_size, earlier)
+                    move(x, g, total, since, places[k], step_size, earlier)
                     square += x[places[k]] ** 2
                 if square > _NEARLY * plan.radius**2:
                     square = _square(x, len(x))
                 if square > plan.radius**2:
                     shrink = plan.radius / math.sqrt(square)
                     for j in range(len(x)):
-                        lag[j] += (x[j] * shrink - x[j]) * earlier
-                        x[j] *= shrink
+                        assign(x, total, since, j, x[j] * shrink, earlier)
                     moved, square, runs.projected[run] = -1, plan.radius**2, True
             runs.moved[run], runs.square[run], runs.error[run] = moved, square, squared_error
 
@@ -103,11 +108,12 @@ class SparseLoop(Loop):
         draws_signs = any(not draw.once for draw in problem.oracle.draws(problem.function).values())
         self.kernel = _kernel(program, cost, draws_signs)
         self.data, self.work = (cost.head, cost.arguments, cost.error_arguments), cost.head + 100
-        self.plan = Schedule.of(problem, problem.function.start)
+        self.plan = Schedule.of(problem, batch, problem.function.start)
         self.runs = Runs(
             x=x0,
             g=np.zeros(x0.shape),
-            lag=np.zeros(x0.shape),
+            total=np.zeros(x0.shape),
+            since=np.zeros(x0.shape),
             square=squared_lengths(x0),
             error=np.zeros(count),
             projected=np.zeros(count, dtype=bool),
@@ -120,8 +126,10 @@ class SparseLoop(Loop):
     def outputs(self, weight: float) -> HostArray:
         if not weight:
             return self.runs.x.copy()
-        outputs = self.runs.lag / -weight
-        outputs += self.runs.x
+        outputs = weight - self.runs.since
+        outputs *= self.runs.x
+        outputs += self.runs.total
+        outputs /= weight
         return outputs
 
     def watch_error(self) -> Callable[[], HostArray]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._engine.problem import Problem
 from ..._interfaces.errors import InputError
-from ..._interfaces.fields import check_fields, option
+from ..._interfaces.fields import check_fields, identity, option
 from ..._interfaces.function import Constants
 from ..._measurement.preparation import prepare
 from ..._measurement.spec import Spec
@@ -59,6 +59,6 @@ class CostClass:
         constants, actual = self.constants(base, problem), problem.plan
         algo = base.algo.resolved(problem.setting, constants)
         plan = algo.plan(problem.setting, constants)
-        same_keys = replace(problem.algorithm, step=algo.step, output=algo.output) == algo
+        same_keys = identity(replace(problem.algorithm, step=algo.step, output=algo.output)) == identity(algo)
         same_weights = np.array_equal(np.asarray(plan.weights), np.asarray(actual.weights))
         return same_keys and same_weights and np.array_equal(plan.steps, actual.steps) and plan.radius == actual.radius

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..._interfaces.errors import InputError
 from ..._interfaces.metric import DeviationMetric
-from ..._interfaces.theorem import Bounds, Case
-from ..._measurement.bounds import tightest
+from ..._interfaces.theorem import Bounds
+from ..._measurement.bounds import case_of, tightest
 from ..._measurement.description import title
 from ..._measurement.preparation import prepare
 from ..._measurement.result import Result
@@ -57,7 +57,7 @@ class Certificate:
 
 @dataclass(frozen=True, kw_only=True)
 class CertifyStudy(CostClass):
-    def overridden(self) -> set[str]:
+    def overridden(self, base: Spec) -> set[str]:
         return {"metric", "checkpoints"}
 
     def title(self, base: Spec) -> str:
@@ -95,7 +95,7 @@ class CertifyStudy(CostClass):
 
         member = copy(problem.function)
         member.constants = replace(self.constants(spec, problem), L=question.L, G=question.G)
-        case = Case(**vars(replace(problem, function=member)), accurate=False, projected=False)
+        case = case_of(replace(problem, function=member))
         reasons = (outside(question, problem.function.constants) for question, problem in solved)
         return Certificate(
             question=question,

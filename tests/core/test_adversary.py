@@ -1,0 +1,307 @@
+"""What the adversary finds, against closed forms and certificates, and what the result says of it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import repro_framework as rf
+from repro_framework._measurement import adversary, search
+from repro_framework._measurement.api import spec_of
+from repro_framework._measurement.preparation import prepare
+from repro_framework._studies.certify import study as certify
+from repro_framework._studies.compare import CompareStudy
+from repro_framework._studies.runner import Runner
+from repro_framework._studies.tune import TuneStudy
+from repro_framework_plugins import (
+    CoefficientTable,
+    GradientDescent,
+    HeavyBall,
+    Init,
+    Mixed,
+    Nesterov,
+    Nonstochastic,
+    Paper,
+    Quadratic,
+    Regularized,
+    SampleMean,
+    Svrg,
+)
+
+DELTA = 1e-3
+SEARCH = Nonstochastic(adversary="search")
+
+
+class _Rotated(rf.Function):
+    optimum = 0.0
+
+    def __init__(self, spectrum, seed):
+        d = len(spectrum)
+        basis = np.linalg.qr(np.random.default_rng(seed).normal(size=(d, d)))[0]
+        self.hessian, self.start = (basis * spectrum) @ basis.T, np.full(d, d**-0.5)
+        self.constants = rf.Constants(convex=True, L=max(spectrum), mu=min(spectrum), R=1.0, D=100.0)
+
+    def value(self, x):
+        return (x * self.gradient(x)).sum(axis=1) / 2
+
+    def gradient(self, x):
+        return x @ self.hessian
+
+
+@dataclass(frozen=True)
+class Rotated(rf.FunctionClass):
+    """A quadratic whose eigenvectors are random."""
+
+    spectrum: tuple[float, ...] = (0.5, 1.0)
+    seed: int = 0
+
+    def functions(self, setting):
+        return [_Rotated(self.spectrum, self.seed)]
+
+
+class Impulses:
+    """Gradients of curvature x^2/2, with a unit error in the k-th gradient of run k + 1. Run 0 starts at 1."""
+
+    def __init__(self, curvature):
+        self.curvature, self.count = curvature, 0
+
+    def sample(self):
+        return self
+
+    def gradient(self, x):
+        self.count += 1
+        return self.curvature * x + (np.arange(len(x)) == self.count)[:, None]
+
+    full_gradient = gradient
+
+
+def closed_form(spec):
+    """4 delta^2 (the sum of the absolute impulse responses)^2 along the best eigenvector."""
+    (problem,) = prepare(spec)
+    plan, sums = problem.plan, []
+    for curvature in spec.fn.spectrum:
+        gradients, state, iterates = Impulses(curvature), problem.algorithm.init(np.eye(spec.T + 1, 1)), []
+        for step in plan.steps:
+            state = problem.algorithm.update(state, gradients, step)
+            iterates.append(state.x[:, 0])
+        response = np.abs(iterates[-1] if plan.weights is None else np.average(iterates, 0, plan.weights))
+        sums.append(response[0] if spec.oracle.error == "init" else response[1:].sum())
+    return 4 * spec.delta**2 * max(sums) ** 2
+
+
+def linear_methods(rng, L, T):
+    return {
+        "paper": Paper(),
+        "gd": GradientDescent(step=rng.uniform(0.2, 1.98) / L, output=rng.choice(["last", "mean"]).item()),
+        "heavy_ball": HeavyBall(step=rng.uniform(0.2, 2) / L, momentum=rng.uniform(0.3, 0.95)),
+        "nesterov": Nesterov(),
+        "regularized": Regularized(),
+        "svrg": Svrg(epoch=int(rng.integers(1, 4))),
+        "sample_mean": SampleMean(),
+        "foi": CoefficientTable(table=[rng.uniform(-0.5, 1, t) / L / t**0.5 for t in range(1, T + 1)]),
+    }
+
+
+METHODS = list(linear_methods(np.random.default_rng(0), 1.0, 1))
+
+
+def random_problem(seed, method, oracle, T, most_dimensions):
+    rng = np.random.default_rng(seed)
+    spectrum = 10 ** rng.uniform(-rng.uniform(0.3, 3), 0, rng.integers(1, most_dimensions + 1))
+    algo = linear_methods(rng, spectrum.max(), T)[method]
+    return {"fn": Rotated(spectrum, seed), "oracle": oracle, "algo": algo, "T": T, "delta": DELTA, "checkpoints": 0}
+
+
+@pytest.mark.parametrize("oracle", ["nonstochastic", "init"])
+@pytest.mark.parametrize("method", METHODS)
+@settings(max_examples=12)
+@given(seed=st.integers(0, 10**6), T=st.integers(3, 60))
+def test_the_search_reaches_the_closed_form_along_the_best_eigenvector(method, oracle, seed, T):
+    problem = random_problem(seed, method, oracle, T, most_dimensions=12)
+    result = rf.measure(**problem)
+    assert result.deviation.value >= 0.99 * closed_form(spec_of(**problem)) - 1e-26  # float64's rounding, squared
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("oracle", ["nonstochastic", "init"])
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_search_never_exceeds_the_certificate(method, oracle, seed, monkeypatch):
+    monkeypatch.setattr(certify, "_EARLY_STOPS", ())
+    problem = random_problem(seed, method, oracle, 6 + 3 * seed, most_dimensions=6)
+    found = certify.CertifyStudy().run(spec_of(**problem), Runner())
+    assert found.measured.adversary != "proof"
+    assert 0.99 * closed_form(spec_of(**problem)) <= found.measured.deviation.value + 1e-26
+    assert found.measured.deviation.value <= found.worst_case.value * (1 + 1e-9) + 1e-26
+
+
+@pytest.mark.parametrize(
+    ("algo", "expected"),
+    [("paper", 6.4125e-05), ("gd", 4.194304), ("nesterov", 4 * DELTA**2 * ((1024**2 + 5 * 1024 + 2) / 8) ** 2)],
+)
+def test_a_constant_bias_beats_the_proofs_error_on_the_default_cost(algo, expected):
+    result = rf.measure(oracle=SEARCH, algo=algo, checkpoints=0)
+    assert (result.adversary, result.deviation.value) == ("constant", pytest.approx(expected, rel=1e-4))
+    assert result.errors_tried["proof"] <= 4.000001e-6
+    assert "a searched constant bias" in result.description["runs"]
+
+
+@pytest.mark.parametrize(
+    ("algo", "least"), [(HeavyBall(step=1, momentum=0.9), 1.416e-3), (GradientDescent(step=1.9), 1.4439999e-3)]
+)
+def test_an_error_that_changes_sign_finds_the_resonance(algo, least):
+    result = rf.measure(fn=Quadratic(spectrum=(0.5, 1)), oracle="nonstochastic", algo=algo, T=200)
+    assert (result.adversary, result.errors_tried["constant"]) == ("varying", pytest.approx(1.6e-5, rel=1e-3))
+    assert result.deviation.value >= least
+    assert result.observed_delta == pytest.approx(DELTA)
+
+
+def test_both_engines_apply_the_same_changing_error():
+    problem = {"fn": Quadratic(spectrum=(0.5, 1)), "oracle": "nonstochastic", "algo": GradientDescent(step=1.9)}
+    array, compiled = (rf.measure(**problem, T=50, engine=engine) for engine in ("array", "compiled"))
+    assert (compiled.engine, compiled.adversary) == ("compiled", "varying")
+    np.testing.assert_allclose(compiled.outputs, array.outputs, rtol=1e-12)
+
+
+def test_alternating_signs_are_found_where_gradients_share_their_slots(monkeypatch):
+    monkeypatch.setattr(search, "_MOST_SLOTS", 16)
+    step, T = 1.999, 301
+    result = rf.measure(fn=Quadratic(spectrum=(1,)), oracle="nonstochastic", algo=GradientDescent(step=step), T=T)
+    assert result.deviation.value == pytest.approx(4 * (DELTA * step * (1 - 0.999**T) / 0.001) ** 2)
+
+
+def test_a_direction_that_diverges_wins():
+    result = rf.measure(fn=Quadratic(spectrum=(0.1, 1)), oracle="init", algo=GradientDescent(step=4), T=2000)
+    assert result.status == "diverged"
+
+
+@pytest.mark.parametrize("oracle", ["nonstochastic", "init"])
+@pytest.mark.parametrize("fn", ["smooth", "smooth_sc", "nonsmooth", "nonsmooth_sc"])
+def test_auto_is_the_proof_for_the_papers_method_alone_and_a_search_never_gives_less(fn, oracle):
+    kind = {"nonstochastic": Nonstochastic, "init": Init}[oracle]
+    auto, proof, searched = (
+        rf.measure(fn=fn, oracle=kind(adversary=name), T=40, eps=0.5) for name in ("auto", "proof", "search")
+    )
+    assert auto.errors_tried == proof.errors_tried == {"proof": proof.deviation.value}
+    assert "worst" not in auto.description["runs"]
+    assert searched.errors_tried["proof"] == proof.deviation.value <= searched.deviation.value
+    assert (searched.bounds, searched.within_bounds) == (proof.bounds, True)
+    assert len(rf.measure(fn=fn, oracle=oracle, algo="gd", T=40).errors_tried) > 1
+
+
+def test_a_cost_without_a_proof_refuses_to_use_one():
+    with pytest.raises(rf.InputError, match="needs a hard instance"):
+        rf.measure(fn="quadratic", oracle=Nonstochastic(adversary="proof"))
+
+
+def test_auto_says_so_where_a_search_would_take_too_long(monkeypatch):
+    monkeypatch.setattr(adversary, "_MOST_WORK_UNASKED", 10)
+    unasked, asked = (rf.measure(oracle=oracle, algo="gd", T=16) for oracle in ("nonstochastic", SEARCH))
+    assert list(unasked.errors_tried) == ["proof"]
+    assert any("Only the proof's error was tried" in warning for warning in unasked.warnings)
+    assert asked.adversary == "constant"
+
+
+def test_runs_that_another_error_makes_inaccurate_are_not_accurate():
+    class Tilted(rf.HardInstance):
+        """The proof's error pushes up the steep side, and the searched one along the flat floor."""
+
+        start, optimum, hard_for = np.zeros(2), 0.0, "nonstochastic"
+        constants = rf.Constants(convex=True, L=1.0)
+
+        def value(self, x):
+            return x[:, 1] ** 2 / 2
+
+        def gradient(self, x):
+            return x * np.array([0.0, 1.0])
+
+        def worst_error(self, x, update):
+            return np.array([0.0, 1.0])
+
+    @dataclass(frozen=True)
+    class Class(rf.FunctionClass):
+        def functions(self, setting):
+            return [Tilted()]
+
+    result = rf.measure(fn=Class(), oracle="nonstochastic", algo="gd", T=8, delta=1, eps=0.1)
+    assert (result.adversary, result.accurate) == ("constant", False)
+    assert result.gap.value < 0.1
+    assert "Under the proof's error, the runs are not eps-accurate: the gap 0.5" in result.warnings[0]
+
+
+def test_every_entry_of_a_comparison_meets_the_search():
+    study, base = CompareStudy(methods=("paper", "gd", "nesterov")), spec_of(oracle="nonstochastic", T=128)
+    found = study.run(base, Runner())
+    assert [method.result.adversary for method in found.methods] == ["constant"] * 3
+    assert [pair.deviation for pair in found.pairs] == ["lower"] * 3
+    with pytest.raises(rf.InputError, match="same adversary"):
+        CompareStudy(methods=("gd", "gd oracle.adversary=proof")).check(base)
+
+
+def test_every_trial_of_a_tuning_meets_the_search():
+    found = TuneStudy(target=1e-3, budget=16).run(spec_of(oracle="nonstochastic", engine="array"), Runner())
+    assert all("constant" in trial.result.errors_tried for trial in (*found.trials, *found.fresh))
+
+
+def test_the_theory_is_not_said_to_agree_with_a_method_that_it_is_not_about():
+    values = [128, 256, 512]
+    paper, nesterov = (rf.scaling("T", values, oracle="nonstochastic", algo=algo) for algo in ("paper", "nesterov"))
+    assert (paper.about_method, paper.agrees) == (True, True)
+    assert (nesterov.about_method, nesterov.agrees, nesterov.slope) == (False, None, pytest.approx(4, abs=0.1))
+    proof = rf.scaling("T", values, oracle=Nonstochastic(adversary="proof"), algo="nesterov")
+    assert (proof.slope, proof.agrees) == (pytest.approx(0, abs=0.01), None)
+    assert rf.scaling("T", values, oracle="nonstochastic", algo=Paper(step=0.1)).agrees is None
+    assert rf.scaling("T", values, oracle="init", algo="gd").agrees is True  # Theorem E.5
+
+
+@pytest.mark.parametrize(
+    ("sources", "rate"),
+    [
+        (["nonstochastic"], "delta^2/eps^2"),
+        (["init"], "delta^2"),
+        (["stochastic"], "delta^2/(T eps^2)"),
+        (["init", "nonstochastic"], None),
+    ],
+)
+def test_a_lone_source_of_mixed_has_its_own_rate_and_a_mixture_none(sources, rate):
+    fit = rf.scaling("T", [128, 256, 512], oracle=Mixed(sources=sources), runs=32, checkpoints=0)
+    assert fit.points[0].result.bounds.rate == rate
+    assert (fit.agrees, fit.warnings) == (True if rate else None, ())
+
+
+@dataclass(frozen=True)
+class HalfBias(rf.Oracle):
+    """Adds half of delta along the given direction."""
+
+    error = "nonstochastic"
+    adversarial = True
+
+    def gradient(self, f, x, query):
+        return f.gradient(x) + query.delta / 2 * query.sign * query.direction
+
+
+@pytest.mark.parametrize("algo", ["paper", "gd"])
+def test_a_plugins_oracle_gets_a_direction_on_a_hard_instance(algo):
+    half, whole = (rf.measure(oracle=oracle, algo=algo, T=64) for oracle in (HalfBias(), "nonstochastic"))
+    assert half.deviation.value == pytest.approx(whole.deviation.value / 4)
+    rf.check(HalfBias)
+
+
+def test_a_plugins_own_use_of_the_name_adversary_is_left_alone():
+    @dataclass(frozen=True)
+    class WithMethod(HalfBias):
+        def adversary(self, query):
+            return query.delta / 2 * query.sign * query.direction
+
+        def gradient(self, f, x, query):
+            return f.gradient(x) + self.adversary(query)
+
+    @dataclass(frozen=True)
+    class WithKey(HalfBias):
+        adversary: float = 2.0
+
+    expected = rf.measure(oracle=HalfBias(), algo="gd", T=16).deviation.value
+    for oracle in (WithMethod(), replace(WithKey(), adversary=3)):
+        assert rf.measure(oracle=oracle, algo="gd", T=16).deviation.value == expected
