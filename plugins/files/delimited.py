@@ -14,7 +14,7 @@ import pandas as pd
 
 from repro_framework import InputError
 
-from .columns import NUMBER_LIKE
+from .columns import MISSING, NUMBER_LIKE
 from .file import MOST_NUMBERS, File
 
 _SEPARATORS = "\t;,|"  # the comma after the semicolon, since it may be a decimal mark
@@ -36,8 +36,8 @@ class _Layout:
         return sum(any(row) and (index < self.top or len(row) == 1) for index, row in enumerate(self.rows))
 
 
-def read_delimited(text: str, file: File) -> tuple[pd.DataFrame, str]:
-    """The cells, indexed by their row in the file as a spreadsheet counts it, and the decimal mark."""
+def read_delimited(text: str, file: File) -> tuple[pd.DataFrame, str, list[str]]:
+    """The cells, indexed by their row in the file as a spreadsheet counts it; the decimal mark; and notes."""
     layouts = [layout for separator in _SEPARATORS if (layout := _layout(text[:5_000_000], separator, file))]
     if not layouts:
         raise InputError(
@@ -51,6 +51,7 @@ def read_delimited(text: str, file: File) -> tuple[pd.DataFrame, str]:
             "cells. Use a sample."
         )
     has_header = _has_header(layout, file)
+    notes = _notes_on_first_rows(layout, file)
     first, body = layout.rows[layout.top], layout.rows[layout.top + has_header :]
     cells = [cell for row in body for cell in row]
     if layout.separator != "," and len(layout.rows) == _HEAD_ROWS and not any(map(_MARKED.fullmatch, cells)):
@@ -59,7 +60,7 @@ def read_delimited(text: str, file: File) -> tuple[pd.DataFrame, str]:
     names = first if has_header else [str(column + 1) for column in range(_width(first))]
     width = columns + 1  # room for a trailing separator
     names = [*names, *[""] * (width - len(names))]
-    as_text = {str(name).casefold() for name in file.text}
+    as_text = {str(name).strip().casefold() for name in file.text}
     try:
         frame = pd.read_csv(
             io.BytesIO(text.encode()),
@@ -85,7 +86,60 @@ def read_delimited(text: str, file: File) -> tuple[pd.DataFrame, str]:
             f"data.path={file.path} is not a regular table: {cause}. Mend that row, or its quotes."
         ) from None
     frame = frame.set_axis(range(layout.top + has_header + 1, layout.top + has_header + 1 + len(frame)))
-    return _named(frame.dropna(how="all"), names, file), decimal
+    if '"' in text:
+        notes += _check_line_breaks(frame, layout, file)
+    return _named(frame.dropna(how="all"), names, file), decimal, notes
+
+
+def _check_line_breaks(frame: pd.DataFrame, layout: _Layout, file: File) -> list[str]:
+    """Two stray quotes make one cell of all the rows between them. Refuse that where it is plain, or else note it."""
+    broken = [
+        (row, cell) for row, cells in enumerate(layout.rows[: layout.top + 1], 1) for cell in cells if "\n" in cell
+    ]
+    for _, cells in frame.select_dtypes(exclude=["number", "bool"]).items():
+        broken += [(row, cell) for row, cell in zip(frame.index, cells, strict=True) if "\n" in str(cell)]
+    broken = sorted(set(broken))
+    separators_in_a_row = max(_width(layout.rows[layout.top]) - 1, 1)
+    for row, cell in broken:
+        # Commas and line breaks are both ordinary in a quoted address. A row's worth of tabs is not.
+        if layout.separator == "\t" and cell.count("\t") >= separators_in_a_row:
+            raise InputError(
+                f"In {file.path}, a quote that opens in row {row} closes only in a later row, which would make one "
+                'cell of the rows between. Remove the quotes, or write a cell such as "a as """a".'
+            )
+    if not broken:
+        return []
+    return [
+        f"A quoted cell in row {broken[0][0]} runs over several lines, which were read as one row ({len(broken)} such "
+        "cells in all). If the lines are rows of their own, remove the stray quotes."
+    ]
+
+
+def _notes_on_first_rows(layout: _Layout, file: File) -> list[str]:
+    """Name each row that is left out of the data on a guess."""
+    notes = []
+    titles = [str(row) for row, cells in enumerate(layout.rows[: layout.top], 1) if any(cells)]
+    if titles:
+        notes.append(f"These rows above the table were taken as its title, and left out: {', '.join(titles)}.")
+    first = layout.rows[layout.top]
+    over_numbers = [name for name in _cells_over_numbers(layout) if name]
+    words = [name for name in over_numbers if not NUMBER_LIKE.fullmatch(name) and name.lower() not in MISSING]
+    if file.header is None and not _names_target(first, file) and len(words) <= len(over_numbers) / 2:
+        notes.append(
+            f"Row {layout.top + 1} was taken as the columns' names. If it is data, set data.header=false; "
+            "data.header=true confirms it."
+        )
+    return notes
+
+
+def _cells_over_numbers(layout: _Layout) -> list[str]:
+    """Those cells of the table's first row that have a number below them."""
+    first, *rest = (row for row in layout.rows[layout.top :] if any(row))
+    return [name for name, cell in zip(first, rest[0] if rest else (), strict=False) if NUMBER_LIKE.fullmatch(cell)]
+
+
+def _names_target(row: list[str], file: File) -> bool:
+    return isinstance(file.target, str) and file.target.strip().casefold() in map(str.casefold, row)
 
 
 def _width(row: list[str]) -> int:
@@ -133,16 +187,13 @@ def _layout(text: str, separator: str, file: File) -> _Layout | None:
 def _has_header(layout: _Layout, file: File) -> bool:
     if file.header is not None:
         return file.header
-    first, *rest = (row for row in layout.rows[layout.top :] if any(row))
+    first = layout.rows[layout.top]
     numbered = [cell for cell in first if NUMBER_LIKE.fullmatch(cell)]
     counts = any(numbered == [str(n + start) for n in range(len(numbered))] for start in (0, 1)) and len(numbered) > 2
-    over_numbers = [
-        name for name, cell in zip(first, rest[0] if rest else (), strict=False) if NUMBER_LIKE.fullmatch(cell)
-    ]
-    names_target = isinstance(file.target, str) and file.target.strip().casefold() in map(str.casefold, first)
+    over_numbers = _cells_over_numbers(layout)
     if (
         counts
-        or names_target
+        or _names_target(first, file)
         or not over_numbers
         or not all(NUMBER_LIKE.fullmatch(name) for name in over_numbers if name)
     ):

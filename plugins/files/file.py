@@ -1,7 +1,11 @@
 """data=file."""
 
+import hashlib
+import os
 import re
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +13,7 @@ from repro_framework import Dataset, InputError, Table, option
 
 _MOST_BYTES = 2 * 10**9
 MOST_NUMBERS = 10**8
+_CLOCK_TICK_NS = 2 * 10**9  # the coarsest that a file system's times can be
 _LIBSVM_ROW = re.compile(r"^\s*[-+]?[\d.]+(?:e[-+]?\d+)?(?:[ \t]+(?:qid|\d+):[-+\w.]+)+\s*(?:#.*)?$", re.MULTILINE)
 
 
@@ -48,10 +53,22 @@ class File(Dataset):
                 "or data.encoding=utf-16, or save it as UTF-8. A Parquet or .npz file needs that suffix."
             ) from None
 
-    def stamp(self) -> tuple[int, int] | None:
-        """Changes when the file does."""
-        path = Path(self.path or "").expanduser()
-        return (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None
+    def digest(self) -> bytes | None:
+        """A hash of the file's bytes, or None if it is no regular file that `load` can read."""
+        if self.path is None:
+            return None
+        path = Path(self.path).expanduser()
+        try:
+            status = path.stat()
+            if not path.is_file() or status.st_size > _MOST_BYTES:
+                return None
+            # On POSIX every write moves ctime, which cannot be set back. But two writes may share a tick of the clock.
+            if os.name != "posix" or time.time_ns() - status.st_ctime_ns < _CLOCK_TICK_NS:
+                return _hash(path)
+            version = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            return _hash_once(path, version)
+        except OSError:
+            return None
 
     def _read(self, path: Path) -> Table:
         from .matrices import read_libsvm, read_npz
@@ -79,5 +96,16 @@ class File(Dataset):
         from .columns import to_table
         from .delimited import read_delimited
 
-        frame, decimal = read_delimited(text, self)
-        return to_table(frame, self, decimal)
+        frame, decimal, notes = read_delimited(text, self)
+        table = to_table(frame, self, decimal)
+        return replace(table, notes=(*notes, *table.notes))
+
+
+def _hash(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()
+
+
+@lru_cache(maxsize=8)
+def _hash_once(path: Path, version: tuple[int, ...]) -> bytes:
+    return _hash(path)

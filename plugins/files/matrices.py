@@ -16,9 +16,12 @@ from .file import MOST_NUMBERS, File
 def read_npz(path: Path, file: File) -> Table:
     _refuse_column_keys(file, "an .npz file", "ignore", "text")
     arrays = _arrays(path)
-    columns = [str(file.target)] if file.target else [n for n, a in arrays.items() if a.shape[1:] in ((), (1,))]
+    if file.target is None:
+        columns = [name for name, array in arrays.items() if array.shape[1:] in ((), (1,))]
+    else:
+        columns = [str(file.target)]
     matrices = [name for name, array in arrays.items() if array.ndim == 2 and name not in columns]
-    if not matrices and not file.target:  # a single feature
+    if not matrices and file.target is None:  # a single feature
         matrices = [name for name in columns if arrays[name].ndim == 2]
         columns = [name for name in columns if name not in matrices]
     if len(matrices) != 1 or len(columns) != 1 or columns[0] not in arrays:
@@ -94,7 +97,7 @@ def _parsed(lines: list[str]) -> tuple[Any, Array] | str:
 
 def _refuse_column_keys(file: File, kind: str, *keys: str) -> None:
     for key in keys:
-        if getattr(file, key):
+        if getattr(file, key) not in (None, ()):
             raise InputError(f"data.{key} names columns, and {kind} has no names. Leave it out.")
 
 

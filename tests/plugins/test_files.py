@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -292,3 +294,86 @@ def test_loading_never_unpickles():
     assert not Path("unpickled").exists()
     np.load("objects.npz", allow_pickle=True)["y"]
     assert Path("unpickled").exists()
+
+
+@pytest.mark.parametrize("target", [0, "0"])
+def test_a_column_or_an_array_may_be_named_0(target):
+    frame = pd.DataFrame(np.arange(12.0).reshape(3, 4) + 0.5)
+    for content, name in [(frame.to_csv(index=False), "a.csv"), (frame.to_parquet(), "a.parquet")]:
+        table = load(content, name, target=target)
+        assert (table.targets.tolist(), table.features.tolist()) == ([0.5, 4.5, 8.5], frame[[1, 2, 3]].values.tolist())
+    np.savez("a.npz", **{"X": X, "0": Y, "1": 1 - Y})
+    assert File(path="a.npz", target=target).load().targets.tolist() == Y.tolist()
+
+
+@pytest.mark.parametrize("target", [0, ""])
+def test_a_target_that_names_nothing_is_never_taken_for_unset(target):
+    with pytest.raises(InputError, match="matches 0 columns"):
+        load(CLEAN, target=target)
+    with pytest.raises(InputError, match="a LIBSVM file has no names"):
+        load("1 1:2\n0 1:3\n", "a.svm", target=target)
+    np.savez("a.npz", X=X, y=Y)
+    with pytest.raises(InputError, match="It needs one dense"):
+        File(path="a.npz", target=target).load()
+
+
+def test_stray_quotes_never_swallow_rows_silently():
+    text = 'a,size,y\n1.5,s,u\n2,"m,v\n3,s,u\n4,l",v\n5,s,u\n'
+    with pytest.raises(InputError, match="a quote that opens in row 3 closes only in a later row"):
+        load(text.replace(",", "\t"), "a.tsv")
+    assert len(load(text.replace(",", "\t").replace('"m', '"""m"'), "a.tsv").targets) == 5
+    assert "quoted cell in row 3 runs over several lines" in load(text).notes[0]
+    assert len(load('a\tplace\ty\n1.5\t"Main St\nLima"\tu\n2\tRome\tv\n', "a.tsv").targets) == 2
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        ["01", "1", "001", "1"],
+        pd.Categorical(["01", "1", "001", "1"]),
+        pd.Categorical([20, 30, 10, 30]),
+        pd.Categorical([2.5, 3.5, 1.5, 3.5]),
+        ["7", "a", "1", "a"],
+    ],
+)
+def test_what_parquet_declares_as_categories_stays_so(column):
+    frame = pd.DataFrame({"c": column, "y": column})
+    pq.write_table(pa.Table.from_pandas(frame).replace_schema_metadata(), "without_pandas.parquet")
+    for table in (load(frame.to_parquet(), "a.parquet"), File(path="without_pandas.parquet").load()):
+        assert table.features.tolist() == [[0, 1, 0], [0, 0, 1], [1, 0, 0], [0, 0, 1]]
+        assert np.unique(table.targets, return_inverse=True)[1].tolist() == [1, 2, 0, 2]
+
+
+def test_spaces_around_a_name_in_data_text_change_nothing():
+    assert load("zip,y\n01,u\n1,v\n", text=(" zip",)).features.tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["red,small,u\nblue,large,v\nred,large,u\n", "?,red,u\n2.5,blue,v\n3,red,u\n", "1,2,3,u\n4,5,6,v\n7,8,9,u\n"],
+)
+def test_a_first_row_that_may_be_data_is_not_lost_without_a_note(text):
+    assert "Row 1 was taken as the columns' names" in load(text).notes[0]
+    assert not any("Row 1" in note for note in (*load(text, header=True).notes, *load(CLEAN).notes))
+
+
+def test_a_title_is_left_out_with_a_note():
+    assert load("Customers\n\n" + CLEAN).notes[0].endswith("title, and left out: 1.")
+
+
+@pytest.mark.parametrize("index", [[0, 1, 2, 3], [0, 1, 0, 1]])
+def test_a_saved_index_is_no_feature_however_often_it_was_saved(index):
+    frame = FRAME.set_axis(index)
+    for _ in range(3):
+        table = load(frame.to_csv())
+        assert table.features.tolist() == [[1.5], [2], [3], [4]]
+        assert "saved index, so it was left out" in table.notes[0]
+        frame = pd.read_csv("rows.csv")
+        assert load(frame.to_parquet(), "a.parquet").features.shape == (4, 1)
+    assert load(frame.to_csv(index=False), target="Unnamed: 0").targets.tolist() == index
+
+
+def test_a_column_that_may_be_an_index_is_used_only_with_a_note():
+    assert "may be a saved index" in load(FRAME.set_axis(list("abab")).to_csv()).notes[0]
+    table = load(pd.concat([FRAME, FRAME], ignore_index=True).reset_index().to_csv(index=False), target="label")
+    assert (table.features.shape, table.notes[0][:28]) == ((8, 2), "Column index counts the rows")
