@@ -3,8 +3,8 @@
 import operator
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache, reduce
+from dataclasses import dataclass, fields
+from functools import partial, reduce
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from repro_framework import (
     option,
 )
 
-from ..files.file import File
-from .targets import Examples
+from .cache import cached
+from .targets import Examples, Task, examples
 
 _SMALLEST_TILE = 256
 
@@ -40,27 +40,30 @@ class DataCost(FunctionClass):
             raise InputError(f"fn.l2 must be 0 or at least 1e-15; got {self.l2:g}. For no penalty use fn.l2=0.")
 
     @abstractmethod
-    def build(self) -> Function: ...
+    def _task(self) -> Task: ...
+
+    @abstractmethod
+    def _build(self, rows: Examples) -> Function: ...
 
     def functions(self, setting: Setting) -> Sequence[Function]:
-        return [_built(self, self.data.stamp() if isinstance(self.data, File) else None)]
-
-
-@lru_cache(maxsize=2)  # a sweep or a study measures one problem many times
-def _built(cost: DataCost, stamp: object) -> Function:
-    return cost.build()
+        read = partial(examples, self.data, self._task(), intercept=self.intercept)
+        if type(self).__module__.rpartition(".")[0] != __package__:  # a plugin's subclass may depend on anything
+            return [self._build(read())]
+        keys = [getattr(self, field.name) for field in fields(self) if field.name != "data"]
+        return [cached((type(self), self.data.standardize, *keys), self.data, read, self._build)]
 
 
 class RowModel(FiniteSum, Predictor):
     """In the three abstract methods, `features` is (rows, columns) for all runs, or (runs, rows, columns)."""
 
     width = 1  # the most numbers that the model computes for one row
+    cpu_tile = 1 << 16  # rows times runs
 
-    def __init__(self, cost: DataCost, examples: Examples) -> None:
-        self.l2, self.notes = cost.l2, examples.training.notes
-        self.description = f"{cost.name} on {examples.description}, l2 = {cost.l2:g}"
-        self.features, self.targets = examples.training.features, examples.training.targets
-        self.held_out_features, self.held_out_targets = examples.held_out.features, examples.held_out.targets
+    def __init__(self, cost: DataCost, rows: Examples) -> None:
+        self.l2, self.notes = cost.l2, tuple(rows.training.notes)
+        self.description = f"{cost.name} on {rows.description}, l2 = {cost.l2:g}"
+        self.features, self.targets = rows.training.features, rows.training.targets
+        self.held_out_features, self.held_out_targets = rows.held_out.features, rows.held_out.targets
         self.terms = len(self.targets)
 
     @abstractmethod
@@ -103,7 +106,7 @@ class RowModel(FiniteSum, Predictor):
 
     def _tiles(self, x: Array) -> Iterator[tuple[Array, Array]]:
         """The features and targets, so many rows at a time that their scores stay in the cache, or fill a GPU."""
-        size = max(_SMALLEST_TILE, (1 << 16 if isinstance(x, np.ndarray) else 1 << 24) // x.shape[0])
+        size = max(_SMALLEST_TILE, (self.cpu_tile if isinstance(x, np.ndarray) else 1 << 24) // x.shape[0])
         for first in range(0, self.terms, size):
             rows = slice(first, min(first + size, self.terms))
             yield self.features[rows, ...], self.targets[rows, ...]

@@ -1,7 +1,7 @@
 """A linear model's training cost: mean loss + (l2/2)|w|^2."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,10 @@ import numpy as np
 
 from repro_framework import Array, Table, namespace
 
+from .coordinates import whiten
 from .data_cost import DataCost, RowModel, declared, penalised
-from .targets import examples
+from .optimality import Candidate, Dual, first_optimal, unknown_note
+from .targets import Examples
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,19 +21,23 @@ class RowLoss:
 
     value: Callable[[Any, Array, Array], Array]
     slope: Callable[[Any, Array, Array], Array]
-    solve: Callable[[Table, float], Array | None]
+    solve: Callable[[Table, float], Iterator[Candidate]]
+    dual: Dual
     classifies: bool
     curvature: float | None = None
     bounded: bool = True
 
 
 class LinearModel(RowModel):
-    def __init__(self, cost: DataCost, loss: RowLoss) -> None:
-        rows = examples(cost.data, "two classes" if loss.classifies else "regression", intercept=cost.intercept)
+    def __init__(self, cost: DataCost, loss: RowLoss, rows: Examples) -> None:
         super().__init__(cost, rows)
         self.loss, self.start = loss, np.zeros(self.features.shape[1])
-        minimiser = loss.solve(rows.training, self.l2)
-        self.optimum = None if minimiser is None else float(self.value(minimiser[None, :])[0])
+        optimum = first_optimal(loss.solve(rows.training, self.l2), self.value, rows.training, self.l2, loss.dual)
+        minimiser = None
+        if optimum is None:
+            self.notes += (unknown_note(self.l2, cost.data.standardize),)
+        else:
+            minimiser, self.optimum = optimum.minimiser, optimum.value
         mean_square = float(np.square(self.features).sum(axis=1).mean())
         # L comes from the rows, since the whole cost's smaller L makes one-row SGD diverge on least squares.
         row_square = mean_square if loss.bounded else self._stable_row_square(mean_square)
@@ -64,7 +70,6 @@ class LinearModel(RowModel):
         One-row SGD on least squares is stable in mean square for steps below 2/r, where r is the least number with
         E[|a|^2 a a'] <= r E[a a'].
         """
-        basis, singular_values, _ = np.linalg.svd(self.features, full_matrices=False)
-        basis = basis[:, singular_values > 1e-10 * singular_values[0]]
+        basis = whiten(self.features, 0.0).features / math.sqrt(self.terms)
         r = float(np.linalg.eigvalsh((basis.T * np.square(self.features).sum(axis=1)) @ basis).max(initial=0.0))
         return mean_square if r < 1.9 * mean_square else r

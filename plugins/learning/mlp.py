@@ -11,7 +11,7 @@ from ..dimension import check_dimension
 from . import losses
 from .data_cost import DataCost, RowModel
 from .datasets import BreastCancer
-from .targets import examples
+from .targets import Examples, Task
 
 _NOT_CONVEX = (
     "This cost is not convex, so no bound applies. Its parameter distance means little, since very different "
@@ -27,18 +27,19 @@ class Mlp(DataCost):
     hidden: int = option(8, "units in the hidden layer", minimum=1, maximum=4096)
     task: Literal["classify", "regress"] = option("classify", "classify or regress")
 
-    def build(self) -> Function:
-        return Network(self)
+    def _task(self) -> Task:
+        return "classes" if self.task == "classify" else "regression"
+
+    def _build(self, rows: Examples) -> Function:
+        return Network(self, rows)
 
 
 class Network(RowModel):
     """A point is the hidden weights (hidden, columns), the output weights (outputs, hidden) and the output biases."""
 
-    def __init__(self, cost: Mlp) -> None:
+    def __init__(self, cost: Mlp, rows: Examples) -> None:
         self.classifies, self.hidden = cost.task == "classify", cost.hidden
-        super().__init__(
-            cost, examples(cost.data, "classes" if self.classifies else "regression", intercept=cost.intercept)
-        )
+        super().__init__(cost, rows)
         self.notes += (_NOT_CONVEX,)
         columns, self.outputs = self.features.shape[1], self.targets.shape[1] if self.classifies else 1
         check_dimension(self.hidden * (columns + self.outputs) + self.outputs, "Lower fn.hidden, or use fewer columns.")

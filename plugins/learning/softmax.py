@@ -1,6 +1,8 @@
 """Multinomial logistic regression."""
 
 import math
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +14,10 @@ from ..dimension import check_dimension
 from . import losses
 from .data_cost import DataCost, RowModel, declared
 from .datasets import Digits
-from .targets import examples
+from .optimality import TOLERANCE, unknown_note
+from .targets import Examples, Task
+
+_NO_PENALTY = "With fn.l2=0 the optimum of softmax may lie at infinity, and is not sought. Try fn.l2 above 0."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,20 +26,28 @@ class Softmax(DataCost):
 
     data: Dataset = Digits()
 
-    def build(self) -> Function:
-        return SoftmaxModel(self)
+    def _task(self) -> Task:
+        return "classes"
+
+    def _build(self, rows: Examples) -> Function:
+        return SoftmaxModel(self, rows)
 
 
 class SoftmaxModel(RowModel):
     """A point is the matrix of shape (classes, columns), row by row."""
 
-    def __init__(self, cost: Softmax) -> None:
-        super().__init__(cost, examples(cost.data, "classes", intercept=cost.intercept))
+    cpu_tile = 1 << 12  # each row has a score for every class
+
+    def __init__(self, cost: Softmax, rows: Examples) -> None:
+        super().__init__(cost, rows)
         self.width = self.targets.shape[1]
         check_dimension(self.width * self.features.shape[1], "Use fewer columns or classes.")
         self.start = np.zeros(self.width * self.features.shape[1])
-        minimiser = self._solve()
-        self.optimum = None if minimiser is None else float(self.value(minimiser[None, :])[0])
+        minimiser = self._solve() if self.l2 > 0 else None
+        if minimiser is None:
+            self.notes += (unknown_note(self.l2, cost.data.standardize) if self.l2 > 0 else _NO_PENALTY,)
+        else:
+            self.optimum = float(self.value(np.stack([minimiser, self.start])).min())
         mean_square = float(np.square(self.features).sum(axis=1).mean())
         self.constants = declared(minimiser, self.l2, mean_square / 2, math.sqrt(2 * mean_square))
 
@@ -46,30 +59,53 @@ class SoftmaxModel(RowModel):
 
     def summed_gradient(self, x: Array, features: Array, targets: Array) -> Array:
         xp = namespace(x)
-        return xp.reshape(losses.cross_entropy_slope(xp, self.scores(x, features), targets).mT @ features, x.shape)
+        if features.ndim == 3:
+            slopes = losses.cross_entropy_slope(xp, self.scores(x, features), targets)
+            return xp.reshape(slopes.mT @ features, x.shape)
+        # All runs share one matrix product each way. The rows are the last axis, since reducing a short one is slow.
+        rows, columns = features.shape
+        scores = xp.reshape(xp.reshape(x, (-1, columns)) @ features.T, (x.shape[0], -1, rows))
+        scores -= xp.max(scores, axis=1, keepdims=True)
+        slopes = xp.exp(scores)
+        del scores  # the next array reuses its memory
+        slopes *= 1 / xp.sum(slopes, axis=1, keepdims=True)
+        slopes -= xp.reshape(xp.reshape(targets.T, (-1,)), (-1, rows))  # flattening makes it contiguous
+        return xp.reshape(xp.reshape(slopes, (-1, rows)) @ features, x.shape)
 
     def labels(self, x: Array) -> Array:
         return namespace(x).argmax(self.predictions(x), axis=2)
 
     def _solve(self) -> Array | None:
-        """Newton's method with conjugate gradients. Only strong convexity can vouch for the answer."""
+        """A minimiser whose gap is at most TOLERANCE, since strong convexity bounds it by |gradient|^2/(2 l2)."""
+        enough = math.sqrt(2 * self.l2 * TOLERANCE)
+        sizes = np.sqrt(np.square(self.features).mean(axis=0) + self.l2)
+        # Scaled columns help where their units differ, but slow the search where some are nearly empty.
+        for scale in (np.ones(len(sizes)), sizes / sizes.max()):
+            # The test decides, so what SciPy says of its own convergence is of no use to the user.
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), suppress(ValueError):
+                w = self._minimise(np.tile(scale, self.width), enough / 30)
+                if np.linalg.norm(self.gradient(w[None])) <= enough:
+                    return w
+        return None
+
+    def _minimise(self, scale: Array, tolerance: float) -> Array:
+        """SciPy's trust-region Newton method, in the variables z = scale * w. It raises ValueError on an overflow."""
         from scipy.optimize import minimize
 
-        if not self.l2:
-            return None
-        chances: dict[bytes, Array] = {}
+        probabilities: dict[bytes, Array] = {}
 
-        def value_and_gradient(w: Array, /, *_: Any, **__: Any) -> tuple[float, Array]:
-            return self.value(w[None])[0], self.gradient(w[None])[0]
+        def value_and_gradient(z: Array, /, *_: Any, **__: Any) -> tuple[float, Array]:
+            w = (z / scale)[None]
+            return self.value(w)[0], self.gradient(w)[0] / scale
 
-        def curvature(w: Array, v: Array, /, *_: Any, **__: Any) -> Array:
-            if w.tobytes() not in chances:
-                chances.clear()
-                chances[w.tobytes()] = losses.softmax(np, self.scores(w[None], self.features)[0])
-            p, change = chances[w.tobytes()], self.scores(v[None], self.features)[0]
+        def curvature(z: Array, direction: Array, /, *_: Any, **__: Any) -> Array:
+            if z.tobytes() not in probabilities:
+                probabilities.clear()
+                probabilities[z.tobytes()] = losses.softmax(np, self.scores((z / scale)[None], self.features)[0])
+            v = direction / scale
+            p, change = probabilities[z.tobytes()], self.scores(v[None], self.features)[0]
             change = p * (change - (p * change).sum(axis=1, keepdims=True))
-            return (change.T @ self.features).ravel() / self.terms + self.l2 * v
+            return ((change.T @ self.features).ravel() / self.terms + self.l2 * v) / scale
 
-        enough = math.sqrt(2 * self.l2 * 1e-9)  # the gap is at most |gradient|^2/(2 l2)
-        w = minimize(value_and_gradient, self.start, jac=True, hessp=curvature, method="trust-ncg", tol=enough / 30).x
-        return w if np.linalg.norm(self.gradient(w[None])) <= enough else None
+        found = minimize(value_and_gradient, self.start, jac=True, hessp=curvature, method="trust-ncg", tol=tolerance)
+        return found.x / scale

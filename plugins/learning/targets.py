@@ -13,6 +13,7 @@ from ..files.file import File
 Task = Literal["two classes", "classes", "regression"]
 
 _MOST_CLASSES = 100
+_LARGEST_VALUE = 1e150  # the cost and its constants hold sums of squares
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,23 @@ class Examples:
 
 def examples(data: Dataset, task: Task, *, intercept: bool) -> Examples:
     table = data.load()
-    source = Path(data.path or "").name if isinstance(data, File) else data.name
-    parts = data.split(replace(table, targets=_coded(table.targets, task, data)), scale_targets=task == "regression")
+    source = Path(data.path).name if isinstance(data, File) and data.path is not None else data.name
+    targets = np.asarray(table.targets)
+    if targets.ndim != 1 or np.shape(table.features)[:1] != targets.shape:
+        raise InputError(
+            f"{data} has features of shape {np.shape(table.features)} and targets of shape {targets.shape}. "
+            "They must be (rows, columns) and (rows,)."
+        )
+    _refuse_missing_targets(replace(table, targets=targets), data)
+    with np.errstate(invalid="ignore"):
+        parts = data.split(replace(table, targets=_coded(targets, task, data)), scale_targets=task == "regression")
+    # Copies, since the cost outlives this call and the arrays may be the user's own.
+    parts = [
+        replace(part, features=np.array(part.features, dtype=float), targets=np.array(part.targets, dtype=float))
+        for part in parts
+    ]
+    for part in parts:  # after the split, which may fill in missing values
+        _refuse_unusable(part, data, intercept)
     if intercept:
         parts = [
             replace(part, features=np.column_stack([part.features, np.ones(len(part.features))])) for part in parts
@@ -35,6 +51,36 @@ def examples(data: Dataset, task: Task, *, intercept: bool) -> Examples:
     training, held_out = parts
     scored = f"{len(held_out.targets)} held out" if data.holdout else "none held out"
     return Examples(training, held_out, f"{source}, {len(training.targets)} training rows and {scored}")
+
+
+def _refuse_missing_targets(table: Table, data: Dataset) -> None:
+    """Each would otherwise become a class, or spread through a regression's scaling."""
+    targets = table.targets
+    if targets.dtype.kind == "O":
+        import pandas as pd
+
+        missing = np.flatnonzero(pd.isna(targets))
+    elif targets.dtype.kind == "f":
+        missing = np.flatnonzero(~np.isfinite(targets))
+    else:
+        return
+    if len(missing):
+        row = missing[0] if table.rows is None else np.asarray(table.rows)[missing[0]]
+        raise InputError(f"{data} has a missing or infinite target in row {row}. Fill it in, or remove the row.")
+
+
+def _refuse_unusable(part: Table, data: Dataset, intercept: bool) -> None:
+    if part.features.ndim != 2 or len(part.features) == 0 or (part.features.shape[1] == 0 and not intercept):
+        raise InputError(
+            f"{data} gives features of shape {part.features.shape}. They must be (rows, columns), and not empty."
+        )
+    columns = np.flatnonzero(~(np.abs(part.features) <= _LARGEST_VALUE).all(axis=0))
+    if len(columns) or not (np.abs(part.targets) <= _LARGEST_VALUE).all():
+        place = f"feature {columns[0]}, counted from 0" if len(columns) else "its targets"
+        raise InputError(
+            f"{data} has a value that is missing, infinite or beyond {_LARGEST_VALUE:g} in {place}. "
+            "Fill it in, scale it, or remove the row."
+        )
 
 
 def _coded(targets: Array, task: Task, data: Dataset) -> Array:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -25,8 +26,8 @@ def test_the_softmax_optimum_agrees_with_scikit_learn(l2):
 
 
 def test_softmax_on_two_classes_is_logistic_regression_with_half_the_penalty():
-    softmax = function(Softmax(data=BreastCancer(), l2=0.02))
-    assert softmax.optimum == pytest.approx(function(Logistic(l2=0.01)).optimum, abs=1e-9)
+    two_classes = function(Softmax(data=BreastCancer(), l2=0.02))
+    assert two_classes.optimum == pytest.approx(function(Logistic(l2=0.01)).optimum, abs=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -63,3 +64,12 @@ def test_on_a_quadratic_an_offset_shrinks_with_the_least_curvature(spectrum):
 def test_a_bad_spectrum_is_refused(spectrum):
     with pytest.raises(InputError, match=r"fn\.spectrum"):
         Quadratic(spectrum=spectrum)
+
+
+@pytest.mark.parametrize(("runs", "size"), [(1, 0.1), (5, 1.0), (16, 300.0)])
+def test_each_runs_softmax_gradient_is_the_textbook_one(runs, size):
+    f = function(Softmax())
+    x = size * np.random.default_rng(0).standard_normal((runs, len(f.start)))
+    for w, found in zip(x.reshape(runs, 10, -1), f.gradient(x), strict=True):
+        expected = (softmax(f.features @ w.T, axis=1) - f.targets).T @ f.features / f.terms + 0.01 * w
+        np.testing.assert_allclose(found, expected.ravel(), atol=1e-12)
