@@ -40,7 +40,7 @@ def guesses(problem: Problem, point: HostArray, first: HostArray, slots: HostArr
         return [Guess(vectors[0], constant)]  # no step overshoots, so no h_k changes sign, and the flattest wins
 
     affordable = max(_FEWEST_CURVATURES, _MODEL_WORK // (problem.setting.updates * len(constant)))
-    chosen = np.unique(np.linspace(0, len(curvatures) - 1, affordable).round().astype(int))
+    chosen = np.linspace(0, len(curvatures) - 1, min(affordable, len(curvatures))).round().astype(int)
     try:
         responses = _responses(problem, curvatures[chosen], slots)
     except Exception:  # a method need not run on a made-up cost, and the search goes on from random directions

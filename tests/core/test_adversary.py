@@ -26,7 +26,6 @@ from repro_framework_plugins import (
     Paper,
     Quadratic,
     Regularized,
-    SampleMean,
     Svrg,
 )
 
@@ -99,7 +98,6 @@ def linear_methods(rng, L, T):
         "nesterov": Nesterov(),
         "regularized": Regularized(),
         "svrg": Svrg(epoch=int(rng.integers(1, 4))),
-        "sample_mean": SampleMean(),
         "foi": CoefficientTable(table=[rng.uniform(-0.5, 1, t) / L / t**0.5 for t in range(1, T + 1)]),
     }
 

@@ -19,6 +19,8 @@ from repro_framework._studies.tune import TuneStudy
 from repro_framework_plugins import BreastCancer, CoefficientTable, GradientDescent, Quadratic
 from repro_framework_plugins.oracles.precision import _spacing
 
+BY_NAME = (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
 
 @dataclass(frozen=True)
 class Curvatures(rf.FunctionClass):
@@ -160,9 +162,9 @@ def test_the_namespace_takes_the_standards_keywords():
             ):
                 continue
             taken = inspect.signature(getattr(ours, name)).parameters
-            wanted = [p.name for p in inspect.signature(function).parameters.values() if p.kind != p.POSITIONAL_ONLY]
+            wanted = [p.name for p in inspect.signature(function).parameters.values() if p.kind in BY_NAME]
             if not any(p.kind == p.VAR_KEYWORD for p in taken.values()):
-                missing += [f"{place}{name}({key})" for key in wanted if key not in taken and key != "arrays"]
+                missing += [f"{place}{name}({key})" for key in wanted if key not in taken]
     assert missing == []
 
 
