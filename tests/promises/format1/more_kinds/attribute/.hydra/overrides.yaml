@@ -1,0 +1,8 @@
+- study=attribute
+- fn=logistic
+- algo=gd
+- ++oracle.sources=[init,minibatch]
+- delta=0.5
+- T=64
+- runs=4
+- checkpoints=0

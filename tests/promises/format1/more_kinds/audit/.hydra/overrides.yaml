@@ -1,0 +1,7 @@
+- study=audit
+- ++study.train=sklearn.linear_model:SGDClassifier
+- data=breast_cancer
+- ++data.standardize=true
+- runs=4
+- ++study.gate=churn
+- ++study.threshold=0.2

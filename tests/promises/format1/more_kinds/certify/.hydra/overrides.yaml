@@ -1,0 +1,6 @@
+- study=certify
+- algo=paper
+- fn=smooth
+- oracle=nonstochastic
+- T=8
+- delta=0.1

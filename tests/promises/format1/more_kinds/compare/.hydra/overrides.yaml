@@ -1,0 +1,5 @@
+- study=compare
+- ++study.methods=[gd,adam]
+- T=64
+- runs=4
+- checkpoints=0

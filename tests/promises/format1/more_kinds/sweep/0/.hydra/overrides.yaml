@@ -1,0 +1,6 @@
+- oracle=stochastic
+- fn=smooth
+- T=16
+- delta=0.1
+- runs=4
+- checkpoints=0

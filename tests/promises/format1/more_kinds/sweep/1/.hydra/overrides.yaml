@@ -1,0 +1,6 @@
+- oracle=stochastic
+- fn=smooth
+- T=32
+- delta=0.1
+- runs=4
+- checkpoints=0

@@ -1,0 +1,6 @@
+- study=tune
+- engine=array
+- eps=0.2
+- ++study.target=0.3
+- ++study.budget=64
+- runs=8
