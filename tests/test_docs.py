@@ -1,18 +1,26 @@
 """The manual's commands and Python run, its reference is whole, and its links lead somewhere."""
 
+import ast
 import os
 import re
 import runpy
+import shlex
 import subprocess
 import sys
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import pytest
+
+from repro_framework import check
+from repro_framework._interfaces.component import Component
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PYTHON = re.compile(r"```python\n(?!# \w+\.py)(.*?)```", re.DOTALL)
 FILES = re.compile(r"```python\n# (\w+\.py)\n(.*?)```", re.DOTALL)
+WRITTEN_FILES = re.compile(r"^cat > \w+\.py <<'EOF'\n(.*?)^EOF$", re.DOTALL | re.MULTILINE)
 SHELL = re.compile(r"```sh\n(.*?)```", re.DOTALL)
 
 
@@ -20,8 +28,17 @@ def pages_with(pattern):
     return [pytest.param(page, id=page.name) for page in PAGES if pattern.search(page.read_text())]
 
 
-def run_in_shell(script, folder):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+@pytest.fixture(scope="session")
+def programs(warm_program, tmp_path_factory):
+    """A folder whose repro-framework forks a warm process. The README's `python -m` starts a new interpreter."""
+    program = tmp_path_factory.mktemp("programs") / "repro-framework"
+    program.write_text(f'#!/bin/sh\nexec {shlex.join(warm_program)} - "$@"\n')
+    program.chmod(0o755)
+    return program.parent
+
+
+def run_in_shell(script, folder, programs):
+    path = os.pathsep.join([str(programs), str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")} | {"PATH": path}
     done = subprocess.run(["bash", "-euc", script], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -38,24 +55,65 @@ def test_python_examples_run(page, tmp_path, capsys):
     assert not re.search("None <=|<= None", printed)
 
 
+def sources_of(page):
+    """A page's Python: its plain blocks as one script, each named file, and each file that its commands write."""
+    text = page.read_text()
+    named = [source for _, source in FILES.findall(text)]
+    return ["\n".join(PYTHON.findall(text)), *named, *WRITTEN_FILES.findall(text)]
+
+
+def classes_of_the_manual():
+    return [
+        pytest.param(source, node.name, id=f"{page.name}-{node.name}")
+        for page in PAGES
+        for source in sources_of(page)
+        for node in ast.parse(source).body
+        if isinstance(node, ast.ClassDef)
+    ]
+
+
+@cache
+def names_defined_by(source):
+    with tempfile.TemporaryDirectory() as folder:
+        script = Path(folder, "example.py")
+        script.write_text(source)
+        return runpy.run_path(str(script))
+
+
+def test_the_manuals_classes_are_found_in_each_kind_of_block():
+    assert {"Momentum", "Clipped", "Extragradient"} <= {case.values[1] for case in classes_of_the_manual()}
+
+
+@pytest.mark.parametrize(("source", "name"), classes_of_the_manual())
+def test_each_component_of_the_manual_passes_check(source, name):
+    defined = names_defined_by(source)[name]
+    if issubclass(defined, Component):
+        check(defined)
+    else:  # it serves a component, which is checked with it
+        assert len(re.findall(rf"\b{name}\b", source)) > 1
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("page", pages_with(SHELL))
-def test_a_pages_commands_run_in_an_empty_folder(page, tmp_path):
+def test_a_pages_commands_run_in_an_empty_folder(page, tmp_path, programs, add_store):
+    if page.name != "README.md":  # whose reader has no store yet
+        add_store(tmp_path)
     text = page.read_text()
     for name, source in FILES.findall(text):
         (tmp_path / name).write_text(source)
     script = "".join(SHELL.findall(text)).replace("./run pytest\n", "").replace("./run ", "")
-    run_in_shell(script, tmp_path)
+    run_in_shell(script, tmp_path, programs)
     assert list(tmp_path.rglob("result.json"))
 
 
 @pytest.mark.slow
-def test_each_theorems_command_runs(tmp_path):
+@pytest.mark.usefixtures("empty_store")
+def test_each_theorems_command_runs(tmp_path, programs):
     """Those of Table 1's cells and of the presets are run in full by other tests."""
     commands = re.findall(r"\| `(.*)` \|$", (ROOT / "docs/theorems.md").read_text(), re.MULTILINE)
     commands = [words for words in commands if len(words.split()) > 2]
     assert len(commands) >= 4
-    run_in_shell("".join(f"repro-framework {words}\n" for words in commands), tmp_path)
+    run_in_shell("".join(f"repro-framework {words}\n" for words in commands), tmp_path, programs)
 
 
 def test_the_reference_names_every_promised_option_key_and_command():

@@ -1,8 +1,10 @@
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,9 +32,9 @@ class Done:
 
 
 @pytest.fixture(scope="session")
-def workspace(tmp_path_factory):
-    """One working directory for many tests, since a new MLflow store takes seconds to make."""
-    return tmp_path_factory.mktemp("workspace")
+def workspace(tmp_path_factory, add_store):
+    """One working directory for many tests, with one MLflow store."""
+    return add_store(tmp_path_factory.mktemp("workspace"))
 
 
 @pytest.fixture
@@ -61,16 +63,17 @@ def mlflow(cli, workspace):
 
 
 @pytest.fixture
-def command(tmp_path):
-    """Starts the command line as a process of its own, by default in an empty folder."""
+def command(tmp_path, warm_program):
+    """Starts the command line as a process of its own, by default in an empty folder.
+
+    The process is a fork of a warm one. With `fresh`, or with variables, which may be read at import, it is a new
+    interpreter.
+    """
     started = []
 
-    def start(line, cwd=tmp_path, **variables):
+    def start(line, cwd=tmp_path, fresh=False, **variables):
         environment = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")} | variables
-        words = [sys.executable, "-m", "repro_framework", *shlex.split(line)]
-        started.append(
-            Process(words, cwd=cwd, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-        )
+        started.append(Process(shlex.split(line), None if fresh or variables else warm_program, cwd, environment))
         return started[-1]
 
     yield start
@@ -79,7 +82,33 @@ def command(tmp_path):
         process.wait(60)
 
 
-class Process(subprocess.Popen):
+class Process:
+    """A running command. `pid` and the signals are the command's own, even where a small client stands in for it."""
+
+    def __init__(self, words, warm_program, cwd, environment):
+        options = {"cwd": cwd, "env": environment, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        if warm_program:
+            reader, writer = os.pipe()
+            self._child = subprocess.Popen([*warm_program, str(writer), *words], pass_fds=[writer], **options)
+            os.close(writer)
+            with os.fdopen(reader) as pipe:
+                self.pid = int(pipe.readline())
+        else:
+            self._child = subprocess.Popen([sys.executable, "-m", "repro_framework", *words], **options)
+            self.pid = self._child.pid
+        self.stdout, self.poll, self.wait = self._child.stdout, self._child.poll, self._child.wait
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):  # a fork ends a moment before its client
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
     def done(self):
-        out, err = self.communicate(timeout=300)
-        return Done(self.returncode, out, err, None)
+        out, err = self._child.communicate(timeout=300)
+        return Done(self._child.returncode, out, err, None)

@@ -14,6 +14,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples/audit"
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["with_sklearn.py", "with_pytorch.py"])
+@pytest.mark.usefixtures("empty_store")
 def test_the_script_and_the_command_pass_their_gate_with_the_same_numbers(command, tmp_path, name):
     shutil.copy(EXAMPLES / name, tmp_path)
     script = subprocess.run([sys.executable, name], cwd=tmp_path, capture_output=True, text=True, timeout=300)

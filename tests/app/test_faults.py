@@ -190,6 +190,7 @@ def test_sigkill_while_the_store_is_being_made_leaves_it_usable(command, tmp_pat
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("empty_store")
 def test_a_study_killed_at_random_moments_ends_with_the_same_numbers_and_nothing_running(command, tmp_path):
     study = "study=scaling fn=nonsmooth_sc study.values=[64,128,256,512] runs=16"
     whole = command(f"{study} hydra.run.dir=whole")
@@ -228,6 +229,7 @@ def test_resume_closes_the_run_that_sigkill_left_open(command, mlflow, workspace
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["truncated", "locked"])
+@pytest.mark.usefixtures("empty_store")
 def test_a_broken_store_gets_its_mend_and_the_mend_works(command, tmp_path, fault):
     command(QUICK).done()
     store = tmp_path / "outputs/mlflow.db"

@@ -31,6 +31,7 @@ def records(folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["joblib hydra.launcher.n_jobs=2", "submitit_local"])
+@pytest.mark.usefixtures("empty_store")
 def test_a_launcher_gives_what_a_serial_sweep_gives(command, tmp_path, launcher):
     (tmp_path / "halved.py").write_text(PLUGIN)
     spread = command(f"{SWEEP} hydra/launcher={launcher} hydra.sweep.dir=spread").done()

@@ -163,6 +163,7 @@ def test_measurements_of_one_study_that_differ_in_one_key_keep_their_own_entries
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("empty_store")
 def test_a_killed_study_resumes(command, tmp_path):
     study = "study=scaling fn=nonsmooth_sc study.values=[64,128,256,1500,2000] runs=16"
     assert command(f"{study} hydra.run.dir=whole").done().status == 0
@@ -173,7 +174,7 @@ def test_a_killed_study_resumes(command, tmp_path):
     os.kill(process.pid, signal.SIGKILL)
     process.wait()
     assert not (tmp_path / "cut/result.json").exists()
-    assert "Resumed with" in command("resume cut").done().out
+    assert "Resumed with" in command("resume cut", fresh=True).done().out  # with another seed for hashes
     cut, whole = (json.loads((tmp_path / name / "result.json").read_text()) for name in ("cut", "whole"))
     assert numbers(cut) == numbers(whole)
 

@@ -210,7 +210,7 @@ def test_eight_processes_at_once_on_a_new_store(command, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_the_run_killed(command, mlflow, workspace, tmp_path, number):
-    process = command(f"oracle=init T=1e7 hydra.run.dir={tmp_path}/run", cwd=workspace)
+    process = command(f"oracle=init T=1e7 hydra.run.dir={tmp_path}/run", cwd=workspace, fresh=True)
     sql = "select status from runs join tags using (run_uuid) where key = 'pid' and value = ?"
     wait_until(lambda: query(workspace, sql, str(process.pid)))
     process.send_signal(number)

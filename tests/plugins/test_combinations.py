@@ -1,6 +1,7 @@
 """Every registered combination runs."""
 
 import math
+from collections import deque
 from itertools import combinations, product
 from operator import itemgetter
 
@@ -43,8 +44,11 @@ def test_no_pair_of_options_crashes(oracle, fn, algo, metric):
 @pytest.mark.slow
 @pytest.mark.parametrize(("oracle", "fn"), PROBLEMS)
 def test_none_crashes(oracle, fn):
-    for algo, metric in product(OPTIONS["algo"], OPTIONS["metric"]):
-        assert_runs(oracle, fn, algo, metric)
+    """One run serves all the metrics. They take turns to come first, since only the first is scored at checkpoints."""
+    metrics = deque(OPTIONS["metric"])
+    for algo in OPTIONS["algo"]:
+        assert_runs(oracle, fn, algo, list(metrics))
+        metrics.rotate()
 
 
 @pytest.mark.slow

@@ -389,7 +389,7 @@ def test_a_store_opens_with_its_runs_and_their_files(store, capsys):
 
 
 @pytest.mark.parametrize("store", STORES, ids=["measurement and study", "more kinds"])
-def test_sync_builds_a_new_store_from_the_folders(store, capsys):
+def test_sync_fills_an_empty_store_from_the_folders(store, capsys, empty_store):
     copy_folders(store)
     count = len(STORES[store][0])
     assert run_command("sync") == 0
