@@ -17,6 +17,13 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+LONGEST_TESTS = ("test_installed.py", "test_browser.py", "test_docs.py")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest tests start first, so that no process is left with one of them while the others have ended."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_TESTS)
+
 
 @pytest.fixture(scope="session")
 def warm_program():

@@ -18,6 +18,7 @@ import sys
 
 LIBRARIES = [
     "alembic.command",
+    "filelock",
     "hydra",
     "matplotlib.backends.backend_agg",
     "matplotlib.figure",
@@ -30,6 +31,7 @@ LIBRARIES = [
     "scipy.stats",
     "sklearn.datasets",
     "sklearn.linear_model",
+    "sqlalchemy.dialects.sqlite",
 ]
 
 

@@ -55,6 +55,7 @@ def test_a_relaxation_says_so_wherever_its_number_is(cli):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("empty_store")
 def test_certify_takes_a_method_from_a_plugin_file(command, tmp_path):
     (tmp_path / "timid.py").write_text(METHOD)
     keys = "plugin_files=[timid.py] algo=timid oracle=nonstochastic study.smoothness=1 T=7 delta=1"

@@ -35,6 +35,7 @@ def test_compare_shows_every_kind_of_row_in_the_record_the_page_and_the_sheet(cl
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("empty_store")
 def test_compare_needs_no_other_key_and_takes_a_plugins_method(command, tmp_path):
     (tmp_path / "timid.py").write_text(METHOD)
     done = command("study=compare plugin_files=[timid.py] algo=timid").done()

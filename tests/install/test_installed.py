@@ -30,7 +30,9 @@ UV = [sys.executable, "-m", "uv"]
 
 
 def run(*command, cwd=None):
-    done = subprocess.run([str(word) for word in command], cwd=cwd, capture_output=True, text=True)
+    # uv installs no bytecode, so without any each command would compile MLflow and the rest again.
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+    done = subprocess.run([str(word) for word in command], cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -74,7 +76,7 @@ def test_the_wheel_holds_every_source_file(wheel):
 def interpreter(version):
     found = subprocess.run([*UV, "python", "find", "--no-project", version], capture_output=True, text=True)
     if found.returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"There is no Python {version}; .ci/run installs it.")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"There is no Python {version}; .ci/matrix installs it.")
     return found.stdout.strip()
 
 
@@ -83,8 +85,10 @@ def install(venv, *packages, python=sys.executable):
     run(*UV, "pip", "install", "--python", venv, *packages)
 
 
-def test_the_example_plugin_works_after_an_install(source, wheel, tmp_path):
-    install(tmp_path / "venv", wheel, source / "examples/plugin", "pytest")
+def test_the_readmes_commands_and_the_example_plugin_work_after_an_install(source, wheel, tmp_path):
+    install(tmp_path / "venv", wheel)  # alone at first, since pytest could bring a dependency that the wheel forgot
+    check_the_readmes_commands(tmp_path / "venv", tmp_path / "an empty folder", f"3.{sys.version_info.minor}")
+    run(*UV, "pip", "install", "--python", tmp_path / "venv", wheel, source / "examples/plugin", "pytest")
 
     def cli(line):
         return run(tmp_path / "venv/bin/repro-framework", *line.split(), cwd=tmp_path)
@@ -170,6 +174,7 @@ def check_what_needs_the_other_libraries(venv, work):
     assert "2 of 2 components conform" in cli("check fn=logistic algo=gd")
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("python", PYTHONS)
 def test_the_wheel_runs_on_each_python(python, wheel, tmp_path):
     venv, work = tmp_path / "venv", tmp_path / "an empty folder"
@@ -180,6 +185,7 @@ def test_the_wheel_runs_on_each_python(python, wheel, tmp_path):
         check_what_needs_the_other_libraries(venv, work)
 
 
+@pytest.mark.matrix
 def test_an_install_from_git_runs(source, tmp_path):
     install(tmp_path / "venv", f"git+{source.as_uri()}")
     check_the_readmes_commands(tmp_path / "venv", tmp_path / "an empty folder", f"3.{sys.version_info.minor}")
@@ -196,6 +202,7 @@ def declared_lower_bounds():
     }
 
 
+@pytest.mark.matrix
 def test_it_runs_with_every_dependency_at_its_lower_bound(source, wheel, tmp_path):
     venv, work = tmp_path / "venv", tmp_path / "an empty folder"
     # Without -r the wheel would be the only direct requirement, and all the rest would be the newest.
