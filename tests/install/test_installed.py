@@ -94,7 +94,8 @@ def test_the_readmes_commands_and_the_example_plugin_work_after_an_install(sourc
         return run(tmp_path / "venv/bin/repro-framework", *line.split(), cwd=tmp_path)
 
     chosen = "oracle=sign_noise fn=huber algo=optimistic metric=[parameter,coordinate]"
-    assert all(f"\n  {name} " in cli("--help") for name in ("sign_noise", "huber", "optimistic", "coordinate", "noise"))
+    listed = cli("--help")
+    assert all(f"\n  {name} " in listed for name in ("sign_noise", "huber", "optimistic", "coordinate", "noise"))
     assert "4 of 4 components conform" in cli("check oracle=sign_noise fn=huber algo=optimistic metric=coordinate")
     assert "5 passed" in run(tmp_path / "venv/bin/pytest", "-q", cwd=source / "examples/plugin")
     assert "Exponents that agree with the theory: 1 of 1" in cli("study=noise")
