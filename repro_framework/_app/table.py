@@ -118,7 +118,9 @@ def errors_tried(record: Record) -> list[str]:
     values = "; ".join(f"{ERROR_WORDS[name]}, {number(value)}" for name, value in tried.items())
     sentences = [f"The {first_metric(record)[0]} deviation under each error tried: {values}."]
     if "constant" in tried and "varying" not in tried:
-        sentences.append("The search found no error that does more by changing from step to step.")
+        sentences.append("No error was found that does more by changing from step to step.")
+    if len(record["metrics"]) > 1:
+        sentences.append("The search aims at the distance between the outputs, not at the other metrics.")
     return sentences
 
 

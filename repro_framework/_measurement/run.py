@@ -13,6 +13,8 @@ from .._engine.problem import Batch, Problem
 from .._engine.streams import Streams
 from .._interfaces.arrays import HostArray
 from .._interfaces.fields import told_apart
+from .._interfaces.function import Predictor
+from .._interfaces.metric import squared_distance
 from .._interfaces.theorem import Bounds
 from .adversary import Error, brings_a_proof, is_too_large_to_search, wants_search, work_of_a_pass
 from .bounds import case_of, tightest
@@ -76,6 +78,11 @@ def _measure_cost(spec: Spec, problem: Problem, backend: Backend, progress: Prog
         seconds = found.seconds
         if not found.settled:
             warnings.append("The search for a harmful error was still gaining when it ended: a worse one exists.")
+        if isinstance(problem.function, Predictor) and not tried[0].is_what_a_search_maximises:
+            warnings.append(
+                "The search maximises the distance between the outputs, "
+                f"and the worst case of {next(iter(tried[0].result.metrics))} may be far larger."
+            )
     result = _judged(spec, problem, tried, warnings)
     return replace(result, run_seconds=result.run_seconds + seconds)
 
@@ -87,6 +94,7 @@ class _Measured:
     result: Result
     values: HostArray
     projected: bool
+    is_what_a_search_maximises: bool
 
 
 def _measure_error(
@@ -131,7 +139,7 @@ def _measure_error(
         curves=scorer.curves(),
         outputs=done.outputs,
     )
-    return _Measured(result, outputs.values, done.projected)
+    return _Measured(result, outputs.values, done.projected, next(iter(views.values())).distance is squared_distance)
 
 
 def _watch(spec: Spec, problem: Problem, comparison: Comparison, scorer: Scorer, progress: Progress) -> Watch:

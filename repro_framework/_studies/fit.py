@@ -32,7 +32,7 @@ class Fit:
     agrees: whether the slope is within 0.1 of `expected` (10% if exponential). It is None where there is
         nothing to compare, and where the slope is further off but its interval still holds `expected`.
     about_method: whether the theory is about the method that ran. If not, `expected` is the slope of the paper's
-        method, for comparison, and `agrees` is None.
+        method, and `agrees` is never True.
     The slope and its 95% interval are None if fewer than three points could be fitted.
     """
 
@@ -68,14 +68,17 @@ def fit(
 
     slope, intercept = _line(kept, exponential) if len(kept) >= FEWEST_POINTS else (None, None)
     about_method = not any(point.result.bounds.rate_note for point in kept or points)
-    agrees = None if slope is None or expected is None or not about_method else _agrees(slope, expected, exponential)
+    agrees = None if slope is None or expected is None else _agrees(slope, expected, exponential)
+    if agrees and not about_method:
+        agrees = None
     warnings = [
         f"{variable}={point.value:g} is left out of the fit: {point.left_out}." for point in points if point.left_out
     ]
     if slope is None:
         warnings.append(f"Fewer than {FEWEST_POINTS} points are left, so no exponent was fitted.")
     elif agrees is False:
-        warnings.append(f"The slope in {variable} is {slope.value:.3f}, and the theory's is {expected:.3g}.")
+        whose = "" if about_method else " for the paper's method"
+        warnings.append(f"The slope in {variable} is {slope.value:.3f}, and the theory's is {expected:.3g}{whose}.")
     if expected is None and slope is not None and len({point.result.deviation.value for point in kept}) == 1:
         warnings.append(f"{variable} has no effect on this measurement: all the deviations are the same.")
     if regime and term is None:

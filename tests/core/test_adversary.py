@@ -247,10 +247,10 @@ def test_the_theory_is_not_said_to_agree_with_a_method_that_it_is_not_about():
     values = [128, 256, 512]
     paper, nesterov = (rf.scaling("T", values, oracle="nonstochastic", algo=algo) for algo in ("paper", "nesterov"))
     assert (paper.about_method, paper.agrees) == (True, True)
-    assert (nesterov.about_method, nesterov.agrees, nesterov.slope) == (False, None, pytest.approx(4, abs=0.1))
+    assert (nesterov.about_method, nesterov.agrees, nesterov.slope) == (False, False, pytest.approx(4, abs=0.1))
     proof = rf.scaling("T", values, oracle=Nonstochastic(adversary="proof"), algo="nesterov")
     assert (proof.slope, proof.agrees) == (pytest.approx(0, abs=0.01), None)
-    assert rf.scaling("T", values, oracle="nonstochastic", algo=Paper(step=0.1)).agrees is None
+    assert rf.scaling("T", values, oracle="nonstochastic", algo=Paper(step=0.1)).about_method is False
     assert rf.scaling("T", values, oracle="init", algo="gd").agrees is True  # Theorem E.5
 
 
@@ -303,3 +303,8 @@ def test_a_plugins_own_use_of_the_name_adversary_is_left_alone():
     expected = rf.measure(oracle=HalfBias(), algo="gd", T=16).deviation.value
     for oracle in (WithMethod(), replace(WithKey(), adversary=3)):
         assert rf.measure(oracle=oracle, algo="gd", T=16).deviation.value == expected
+
+
+def test_a_metric_that_the_search_does_not_aim_at_is_warned_of():
+    plain, other = (rf.measure(fn="logistic", oracle="init", T=4, metric=name) for name in ("parameter", "loss"))
+    assert ["worst case of loss_mean" in " ".join(result.warnings) for result in (plain, other)] == [False, True]

@@ -9,7 +9,7 @@ from repro_framework_plugins import GradientDescent, Logistic
 
 @pytest.mark.parametrize(("oracle", "over_pairs"), [("minibatch", np.mean), ("nonstochastic", np.max)])
 def test_every_metric_equals_its_definition_on_held_out_rows(oracle, over_pairs):
-    result = measure(fn="logistic", oracle=oracle, algo=GradientDescent(), T=30, delta=0.3, runs=10)
+    result = measure(fn="logistic", oracle=oracle, algo=GradientDescent(), T=30, delta=3, runs=10)
     (f,) = Logistic().functions(None)
 
     def definitions(a, b):

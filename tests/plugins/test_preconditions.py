@@ -44,9 +44,9 @@ class Decayed(Paper):
     [
         ({"algo": GradientDescent(step=1e-6)}, "eps-accurate"),
         ({"delta": 0, "fn": "nonsmooth"}, "delta above 0"),
-        ({"oracle": "exact", "fn": "nonsmooth"}, "own worst error"),
-        ({"oracle": Init(random=True)}, "own worst error"),
-        ({"oracle": "minibatch"}, "own worst error"),
+        ({"oracle": "exact", "fn": "nonsmooth"}, "error of its proof"),
+        ({"oracle": Init(random=True)}, "error of its proof"),
+        ({"oracle": "minibatch"}, "error of its proof"),
         ({"oracle": "nonstochastic", "fn": "nonsmooth", "algo": Paper(radius=1.0)}, "projection"),
         ({"algo": Normalised()}, "fixed coefficients"),
         ({"oracle": "init", "algo": Decayed()}, "fixed coefficients"),

@@ -44,7 +44,8 @@ def _work(request: Request, record: Record, arrays: Arrays, progress: Progress) 
     record |= {"status": "finished", "choice": {"overrides": overrides, "met": found.met}, "trials": strict(trials)}
     record |= {"gate": found.metric, "target": request.study.target, "budget": found.budget}
     record["warnings"] += [f"The target was not met within T={found.budget}."] * (not found.met)
-    record["warnings"] += found.fresh[0].result.warnings
+    chosen = found.choice.result.warnings if found.choice.result.adversary else ()  # for the gate's metric alone
+    record["warnings"] += dict.fromkeys([*found.fresh[0].result.warnings, *chosen])
     record["notes"] += found.choice.result.notes
 
 
