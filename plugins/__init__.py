@@ -5,29 +5,23 @@ from repro_framework import hookimpl
 from .algorithms.adaptive import Adagrad, Adam
 from .algorithms.coefficient_table import CoefficientTable
 from .algorithms.gradient_descent import GradientDescent
-from .algorithms.momentum import HeavyBall, Nesterov
+from .algorithms.momentum import HeavyBall, Nesterov, Regularized
 from .algorithms.paper import Paper
-from .algorithms.regularized import Regularized
 from .algorithms.sample_mean import SampleMean
 from .algorithms.svrg import Svrg
 from .files.file import File
-from .instances.finite_sum import FiniteSumLadder
 from .instances.information import Estimation, Population
-from .instances.nonsmooth import Nonsmooth, NonsmoothSc
-from .instances.smooth import Smooth
-from .instances.smooth_sc import SmoothSc
-from .instances.warmup import Warmup
-from .learning.costs import Absolute, Hinge, LeastSquares, Logistic
+from .instances.nonsmooth import FiniteSumLadder, Nonsmooth, NonsmoothSc, Warmup
+from .instances.smooth import Smooth, SmoothSc
 from .learning.datasets import BreastCancer, Diabetes, Digits
+from .learning.linear_model import Absolute, Hinge, LeastSquares, Logistic
 from .learning.mlp import Mlp
 from .learning.softmax import Softmax
 from .metrics import Loss, Parameter, Prediction
-from .oracles.component import Component
 from .oracles.inexact import Exact, Global, Init, Nonstochastic, Stochastic
-from .oracles.minibatch import Minibatch
+from .oracles.minibatch import Component, Minibatch
 from .oracles.mixed import Mixed
-from .oracles.reorder import Reorder
-from .oracles.rounding import Rounding
+from .oracles.precision import Reorder, Rounding
 from .quadratic import Quadratic
 from .theory import THEOREMS
 

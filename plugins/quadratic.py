@@ -8,6 +8,8 @@ import numpy as np
 
 from repro_framework import Array, Constants, Function, FunctionClass, InputError, Setting, namespace, option
 
+from .limits import LEAST_CURVATURE
+
 
 @dataclass(frozen=True, kw_only=True)
 class Quadratic(FunctionClass):
@@ -19,9 +21,10 @@ class Quadratic(FunctionClass):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not any(self.spectrum) or any(0 < curvature < 1e-15 for curvature in self.spectrum):
+        if not any(self.spectrum) or any(0 < curvature < LEAST_CURVATURE for curvature in self.spectrum):
             raise InputError(
-                "fn.spectrum needs a value above 0, and none between 0 and 1e-15. Try fn.spectrum=[0,0.1,1]."
+                f"fn.spectrum needs a value above 0, and none between 0 and {LEAST_CURVATURE:g}. "
+                "Try fn.spectrum=[0,0.1,1]."
             )
 
     def functions(self, setting: Setting) -> Sequence[Function]:

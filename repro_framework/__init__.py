@@ -7,8 +7,6 @@ The names below are the whole public API. The built-in components are in `repro_
 (1.0, 1.0, True)
 """
 
-from ._audit.api import audit
-from ._audit.result import Audit
 from ._conformance.suite import check
 from ._interfaces.algorithm import Algorithm, Gradients, Plan, Sample, State
 from ._interfaces.arrays import Array, namespace
@@ -20,20 +18,36 @@ from ._interfaces.function import Constants, FiniteSum, Function, FunctionClass,
 from ._interfaces.metric import DeviationMetric, Outputs, View, squared_distance
 from ._interfaces.oracle import Oracle, Query
 from ._interfaces.setting import ErrorKind, Setting
+from ._interfaces.study import Block, Grid, Heading, Picture, Runs, Study
 from ._interfaces.theorem import Bounds, Case, Term, Theorem
-from ._measurement.api import measure
 from ._measurement.result import Result
 from ._measurement.statistics import Estimate
 from ._registry import hookimpl
-from ._studies.fit import Fit
-from ._studies.scaling import scaling
+from ._results.base import StudyResult
+from ._studies.attribute.report import Attribution
+from ._studies.attribute.study import attribute
+from ._studies.audit.api import audit
+from ._studies.audit.report import Audit
+from ._studies.certify.report import Certificate
+from ._studies.certify.study import certify
+from ._studies.compare.report import Standings
+from ._studies.compare.study import compare
+from ._studies.execution import load, run_study
+from ._studies.measure.study import measure
+from ._studies.scaling.fit import Fit
+from ._studies.scaling.study import scaling
+from ._studies.tune.report import Tuning
+from ._studies.tune.study import tune
 
 __all__ = [
     "Algorithm",
     "Array",
+    "Attribution",
     "Audit",
+    "Block",
     "Bounds",
     "Case",
+    "Certificate",
     "Constants",
     "ContractError",
     "Dataset",
@@ -46,27 +60,41 @@ __all__ = [
     "Function",
     "FunctionClass",
     "Gradients",
+    "Grid",
     "HardInstance",
+    "Heading",
     "InputError",
     "Oracle",
     "Outputs",
+    "Picture",
     "Plan",
     "Predictor",
     "Query",
     "Result",
+    "Runs",
     "Sample",
     "Setting",
+    "Standings",
     "State",
+    "Study",
+    "StudyResult",
     "Table",
     "Term",
     "Theorem",
+    "Tuning",
     "View",
+    "attribute",
     "audit",
+    "certify",
     "check",
+    "compare",
     "hookimpl",
+    "load",
     "measure",
     "namespace",
     "option",
+    "run_study",
     "scaling",
     "squared_distance",
+    "tune",
 ]

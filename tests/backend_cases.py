@@ -6,7 +6,7 @@ import numpy as np
 from crossing import covering, with_room_for_two_updates
 
 from repro_framework._measurement.run import run
-from repro_framework._measurement.spec import build_spec
+from repro_framework._measurement.spec import spec_of
 from repro_framework._registry import installed
 from repro_framework_plugins import GradientDescent, Init, Minibatch, Paper
 
@@ -21,7 +21,7 @@ _DESCENT = [Paper(), GradientDescent(radius=0.3)]
 
 def _specs(cases):
     return [
-        build_spec(fn=fn, oracle=oracle, algo=algo, metric=tuple(_all("metric")), T=7, runs=3, checkpoints=2)
+        spec_of(fn=fn, oracle=oracle, algo=algo, metric=tuple(_all("metric")), T=7, runs=3, checkpoints=2)
         for fn, oracle, algo in cases
     ]
 

@@ -10,11 +10,11 @@ from repro_framework import Algorithm, Array, Constants, Gradients, Plan, Settin
 from .gradient_descent import descend
 
 
-def scaled(gradient: Array, square: Array, epsilon: float) -> Array:
+def precondition(gradient: Array, square: Array, epsilon: float) -> Array:
     return gradient / (square**0.5 + epsilon)
 
 
-def blend(old: Array, new: Array, decay: float) -> Array:
+def ema(old: Array, new: Array, decay: float) -> Array:
     return decay * old + (1 - decay) * new
 
 
@@ -23,7 +23,7 @@ def _epsilon() -> float:
 
 
 @dataclass(frozen=True)
-class Squares(State):
+class AdagradState(State):
     squares: Array
 
 
@@ -39,16 +39,16 @@ class Adagrad(Algorithm):
         return Plan(steps=np.full(n, (constants.R or 1.0) / math.sqrt(2)), weights=np.ones(n))
 
     def init(self, x0: Array) -> State:
-        return Squares(x0, namespace(x0).zeros_like(x0))
+        return AdagradState(x0, namespace(x0).zeros_like(x0))
 
-    def update(self, state: Squares, gradients: Gradients, step_size: float) -> State:
+    def update(self, state: AdagradState, gradients: Gradients, step_size: float) -> State:
         gradient = gradients.sample().gradient(state.x)
         squares = state.squares + gradient * gradient
-        return Squares(descend(state.x, scaled(gradient, squares, self.epsilon), step_size), squares)
+        return AdagradState(descend(state.x, precondition(gradient, squares, self.epsilon), step_size), squares)
 
 
 @dataclass(frozen=True)
-class Moments(State):
+class AdamState(State):
     mean: Array
     square: Array
     updates: int = 0
@@ -68,10 +68,10 @@ class Adam(Algorithm):
 
     def init(self, x0: Array) -> State:
         zeros = namespace(x0).zeros_like(x0)
-        return Moments(x0, zeros, zeros)
+        return AdamState(x0, zeros, zeros)
 
-    def update(self, state: Moments, gradients: Gradients, step_size: float) -> State:
+    def update(self, state: AdamState, gradients: Gradients, step_size: float) -> State:
         gradient, t = gradients.sample().gradient(state.x), state.updates + 1
-        mean, square = blend(state.mean, gradient, self.beta1), blend(state.square, gradient * gradient, self.beta2)
-        direction = scaled(mean / (1 - self.beta1**t), square / (1 - self.beta2**t), self.epsilon)
-        return Moments(descend(state.x, direction, step_size), mean, square, t)
+        mean, square = ema(state.mean, gradient, self.beta1), ema(state.square, gradient * gradient, self.beta2)
+        direction = precondition(mean / (1 - self.beta1**t), square / (1 - self.beta2**t), self.epsilon)
+        return AdamState(descend(state.x, direction, step_size), mean, square, t)

@@ -10,12 +10,11 @@ import numpy as np
 
 from repro_framework import Algorithm, Array, Constants, Gradients, InputError, Plan, Setting, State, namespace, option
 
-_MOST_ROWS = 4096
-_MOST_NUMBERS = 10**8
+from ..limits import MOST_NUMBERS, MOST_TABLE_ROWS
 
 
 @dataclass(frozen=True)
-class History(State):
+class TableState(State):
     x0: Array
     gradients: Array  # (updates so far, runs * d)
 
@@ -47,33 +46,34 @@ class CoefficientTable(Algorithm):
         """algo.step scales the whole table."""
         n = len(self._rows)
         mismatch = f"algo.table has {n} rows and T is {setting.T}, so {setting.updates} steps were taken. Set T={n}."
-        return Plan(steps=np.ones(setting.updates), warnings=(mismatch,) * (n != setting.T))
+        return Plan(steps=np.ones(setting.updates), warnings=() if n == setting.T else (mismatch,))
 
     def plan(self, setting: Setting, constants: Constants) -> Plan:
         return replace(super().plan(setting, constants), warnings=self.default_plan(setting, constants).warnings)
 
     def init(self, x0: Array) -> State:
-        if (numbers := len(self._rows) * x0.size) > _MOST_NUMBERS:
+        if (numbers := len(self._rows) * x0.size) > MOST_NUMBERS:
             raise InputError(
-                f"algo=foi keeps every gradient, here {numbers:.3g} numbers, and the limit is {_MOST_NUMBERS:.0e}. "
+                f"algo=foi keeps every gradient, here {numbers:.3g} numbers, and the limit is {MOST_NUMBERS:.0e}. "
                 "Lower runs, or shorten algo.table."
             )
         xp = namespace(x0)
-        return History(x0, x0, xp.zeros((0, x0.size), dtype=x0.dtype, device=x0.device))
+        return TableState(x0, x0, xp.zeros((0, x0.size), dtype=x0.dtype, device=x0.device))
 
-    def update(self, state: History, gradients: Gradients, step_size: float) -> State:
+    def update(self, state: TableState, gradients: Gradients, step_size: float) -> State:
         xp = namespace(state.x)
         past = xp.concat([state.gradients, xp.reshape(gradients.sample().gradient(state.x), (1, -1))])
         row = xp.asarray(self._rows[past.shape[0] - 1], device=past.device)
-        return History(state.x0 - step_size * xp.reshape(row @ past, state.x.shape), state.x0, past)
+        return TableState(state.x0 - step_size * xp.reshape(row @ past, state.x.shape), state.x0, past)
 
     @cached_property
     def _rows(self) -> list[Array]:
         rows: Sequence[Sequence[float]] = _load(Path(self.table)) if isinstance(self.table, str) else self.table
         for t, row in enumerate(rows, 1):
             if len(row) < t or np.any(row[t:]) or not np.isfinite(row).all():
+                numbers = "numbers" if t > 1 else "number"
                 raise InputError(
-                    f"Row {t} of algo.table must hold {t} finite number{'s' * (t > 1)}, one for each gradient so far, "
+                    f"Row {t} of algo.table must hold {t} finite {numbers}, one for each gradient so far, "
                     "and nothing after them but zeros. If the array is upper triangular, transpose it."
                 )
         return [np.array(row[:t], dtype=float) for t, row in enumerate(rows, 1)]
@@ -85,9 +85,9 @@ def _load(path: Path) -> Array:
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not a .npy file of numbers"
         raise InputError(f"algo.table={path} cannot be read: {cause}. Save the table with numpy.save.") from None
-    if array.ndim != 2 or array.dtype.kind not in "fiu" or not array.shape[0] == array.shape[1] <= _MOST_ROWS:
+    if array.ndim != 2 or array.dtype.kind not in "fiu" or not array.shape[0] == array.shape[1] <= MOST_TABLE_ROWS:
         raise InputError(
             f"algo.table={path} holds {array.dtype} of shape {array.shape}. "
-            f"It must be a square array of real numbers, with at most {_MOST_ROWS} rows."
+            f"It must be a square array of real numbers, with at most {MOST_TABLE_ROWS} rows."
         )
     return array

@@ -1,18 +1,22 @@
 """Methods that repeat a share of their last move."""
 
+import math
 from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
 
 from repro_framework import Algorithm, Array, Constants, Gradients, Plan, Setting, State, option
 
 from .gradient_descent import descend
 
 
-def coast(x: Array, previous: Array, momentum: float) -> Array:
+def extrapolate(x: Array, previous: Array, momentum: float) -> Array:
     return x + momentum * (x - previous)
 
 
 @dataclass(frozen=True)
-class Moving(State):
+class MomentumState(State):
     previous: Array
     updates: int = 0
 
@@ -29,11 +33,11 @@ class HeavyBall(Algorithm):
         return replace(plan, steps=(1 - self.momentum) * plan.steps)
 
     def init(self, x0: Array) -> State:
-        return Moving(x0, x0)
+        return MomentumState(x0, x0)
 
-    def update(self, state: Moving, gradients: Gradients, step_size: float) -> State:
+    def update(self, state: MomentumState, gradients: Gradients, step_size: float) -> State:
         gradient = gradients.sample().gradient(state.x)
-        return Moving(descend(coast(state.x, state.previous, self.momentum), gradient, step_size), state.x)
+        return MomentumState(descend(extrapolate(state.x, state.previous, self.momentum), gradient, step_size), state.x)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,9 +47,69 @@ class Nesterov(Algorithm):
     momentum: float | None = option(None, "unset, (t - 1)/(t + 2) after t steps", minimum=0, below=1)
 
     def init(self, x0: Array) -> State:
-        return Moving(x0, x0)
+        return MomentumState(x0, x0)
 
-    def update(self, state: Moving, gradients: Gradients, step_size: float) -> State:
+    def update(self, state: MomentumState, gradients: Gradients, step_size: float) -> State:
         t = state.updates
-        y = coast(state.x, state.previous, max(t - 1, 0) / (t + 2) if self.momentum is None else self.momentum)
-        return Moving(descend(y, gradients.sample().gradient(y), step_size), state.x, t + 1)
+        y = extrapolate(state.x, state.previous, max(t - 1, 0) / (t + 2) if self.momentum is None else self.momentum)
+        return MomentumState(descend(y, gradients.sample().gradient(y), step_size), state.x, t + 1)
+
+
+@dataclass(frozen=True)
+class RegularizedState(State):
+    previous: Array
+    x0: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regularized(Algorithm):
+    """Nesterov's method on f(x) + (strength/2)|x - x0|^2, where x0 is the run's own start.
+
+    It is from Zhang, Yang, Karbasi and He, NeurIPS 2023.
+    """
+
+    strength: float | None = option(None, "of the pull to the start; unset, eps/R^2", above=0)
+    momentum: float | None = option(None, "unset, the one that suits L and the strength", minimum=0, maximum=1)
+
+    def resolved(self, setting: Setting, constants: Constants) -> Self:
+        r = self.strength or setting.eps / _distance(setting, constants) ** 2
+        q, damping = math.sqrt(r / (constants.L + r)) if constants.L else 2.0, _damping(setting)
+        momentum = max(damping - q, 0.0) / (damping + q)
+        return replace(self, strength=r, momentum=momentum if self.momentum is None else self.momentum)
+
+    def default_plan(self, setting: Setting, constants: Constants) -> Plan:
+        L, r, distance = constants.L, self.strength or 0.0, _distance(setting, constants)
+        if not L:
+            plan = super().default_plan(setting, constants)
+            warning = "algo=regularized is made for smooth costs. This one declares no L, so it takes gd's steps."
+            return replace(plan, steps=1 / (1 / plan.steps + r), warnings=(warning,))
+        warnings = []
+        if constants.R is None:
+            warnings.append("The cost declares no distance R to an optimum, so algo=regularized takes it as 1.")
+        if setting.error == "init" and setting.delta:
+            # Each step shrinks the regularised cost's gap by 1 - sqrt(r/(L + r)), and this gap puts a run within
+            # delta of that cost's optimum.
+            enough = r / 2 * min(distance, setting.delta) ** 2 + 1e-300
+            needed = math.ceil(math.sqrt((L + r) / r) * (math.log((L / 2 + r) * distance**2) - math.log(enough)))
+            if setting.updates < needed:
+                warnings.append(f"The guarantee of algo=regularized, 16 delta^2, is proved from T={needed} on.")
+        return Plan(steps=np.full(setting.updates, 1 / (_damping(setting) * (L + r))), warnings=tuple(warnings))
+
+    def init(self, x0: Array) -> State:
+        return RegularizedState(x0, x0, x0)
+
+    def update(self, state: RegularizedState, gradients: Gradients, step_size: float) -> State:
+        assert self.momentum is not None
+        y = extrapolate(state.x, state.previous, self.momentum)
+        gradient = gradients.sample().gradient(y) + self.strength * (y - state.x0)
+        return RegularizedState(descend(y, gradient, step_size), state.x, state.x0)
+
+
+def _distance(setting: Setting, constants: Constants) -> float:
+    """From a run's own start to an optimum."""
+    return (constants.R or 1.0) + (setting.delta if setting.error == "init" else 0.0)
+
+
+def _damping(setting: Setting) -> int:
+    """Gradient error needs half the step."""
+    return 1 if setting.error == "init" else 2

@@ -8,7 +8,7 @@ from repro_framework import Algorithm, Array, Constants, Gradients, Plan, Settin
 
 
 @dataclass(frozen=True)
-class Tally(State):
+class SampleMeanState(State):
     x0: Array
     total: Array
     count: Array
@@ -24,10 +24,10 @@ class SampleMean(Algorithm):
 
     def init(self, x0: Array) -> State:
         xp = namespace(x0)
-        return Tally(x0, x0, xp.zeros_like(x0), xp.zeros_like(x0[:, :1]))
+        return SampleMeanState(x0, x0, xp.zeros_like(x0), xp.zeros_like(x0[:, :1]))
 
-    def update(self, state: Tally, gradients: Gradients, step_size: float) -> State:
+    def update(self, state: SampleMeanState, gradients: Gradients, step_size: float) -> State:
         xp, gradient = namespace(state.x), gradients.sample().gradient(state.x0)
         total = state.total + gradient
         count = state.count + xp.astype(xp.any(gradient != 0, axis=1, keepdims=True), gradient.dtype)
-        return Tally(state.x0 - step_size * total / xp.maximum(count, 1.0), state.x0, total, count)
+        return SampleMeanState(state.x0 - step_size * total / xp.maximum(count, 1.0), state.x0, total, count)

@@ -9,7 +9,7 @@ from .gradient_descent import descend
 
 
 @dataclass(frozen=True)
-class Anchored(State):
+class SvrgState(State):
     anchor: Array
     full_gradient: Array
     steps_left: int = 0
@@ -36,15 +36,16 @@ class Svrg(Algorithm):
         return replace(plan, steps=plan.steps / 5) if constants.L else plan
 
     def init(self, x0: Array) -> State:
-        return Anchored(x0, x0, x0)
+        return SvrgState(x0, x0, x0)
 
-    def update(self, state: Anchored, gradients: Gradients, step_size: float) -> State:
+    def update(self, state: SvrgState, gradients: Gradients, step_size: float) -> State:
         assert self.epoch is not None
         if not state.steps_left:
-            state = Anchored(state.x, state.x, gradients.full_gradient(state.x), self.epoch)
+            state = SvrgState(state.x, state.x, gradients.full_gradient(state.x), self.epoch)
         sample = gradients.sample()
         direction = sample.gradient(state.x) - sample.gradient(state.anchor) + state.full_gradient
-        return Anchored(descend(state.x, direction, step_size), state.anchor, state.full_gradient, state.steps_left - 1)
+        x = descend(state.x, direction, step_size)
+        return SvrgState(x, state.anchor, state.full_gradient, state.steps_left - 1)
 
     def _updates_within(self, calls: int, full_cost: int, step_cost: int) -> int:
         epoch = self._epoch(full_cost)

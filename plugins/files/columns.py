@@ -1,7 +1,5 @@
 """From named columns to numbers. Nothing is dropped, filled or retyped without a word."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
@@ -12,7 +10,8 @@ import pandas as pd
 
 from repro_framework import Array, InputError, Table
 
-from .file import MOST_NUMBERS, File
+from ..limits import LONGEST_LABEL, MOST_CATEGORIES, MOST_NUMBERS
+from .options import FileOptions
 
 NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£¥]?\s?[-+\u2212]?(?=[.,]?\d)[\d.,'\u2019\s]+(?:[eE][-+]?\d+)?\s?[%$€£¥)-]?")
 """What a person would read as a number, which is more than can safely be converted."""
@@ -20,13 +19,13 @@ NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£¥]?\s?[-+\u2212]?(?=[.,]?\d)[\d.,
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")  # what pandas calls one that it has read back
 _PLAIN = (str, bytes, int, float, Decimal, np.bool_, np.integer, np.floating)
-_MOST_CATEGORIES = 1000
-_LONGEST_LABEL = 200  # an array of strings gives each the room of the longest
 
 
-def to_table(frame: pd.DataFrame, file: File, decimal: str = ".", categories: Collection[str] = ()) -> Table:
-    """`categories` names the columns that the file itself declares to be text or categories."""
-    names, notes = [str(name) for name in frame.columns], []
+def to_table(
+    frame: pd.DataFrame, file: FileOptions, notes: list[str], decimal: str = ".", categories: Collection[str] = ()
+) -> Table:
+    """It adds to the reader's `notes`. `categories` are the columns that the file declares as text or categories."""
+    names = [str(name) for name in frame.columns]
     if frame.empty:
         raise InputError(f"data.path={file.path} has no rows of data.")
     ignored, as_text = (_positions(names, key, getattr(file, key)) for key in ("ignore", "text"))
@@ -95,7 +94,7 @@ def _positions(names: list[str], key: str, wanted: Iterable[str | int]) -> set[i
         exact = [column for column, own in enumerate(names) if own == name]
         found = exact or [column for column, own in enumerate(names) if own.strip().casefold() == name.casefold()]
         if len(found) != 1:
-            listing = ", ".join(names[:30]) + ", ..." * (len(names) > 30)
+            listing = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
             raise InputError(
                 f"data.{key} names {name}, which matches {len(found)} columns. The columns are: {listing}."
             )
@@ -106,8 +105,8 @@ def _positions(names: list[str], key: str, wanted: Iterable[str | int]) -> set[i
 def _codes(values: Array, name: str, asked_for: bool, declared: bool) -> Array:
     """Each value's place among the column's different values, in sorted order."""
     codes, found = pd.factorize(values, sort=True)
-    if len(found) > _MOST_CATEGORIES or (not asked_for and len(found) > max(10, len(values) / 2)):
-        force = f", or encode it all the same with data.text=[{name}]" * (len(found) <= _MOST_CATEGORIES)
+    if len(found) > MOST_CATEGORIES or (not asked_for and len(found) > max(10, len(values) / 2)):
+        force = f", or encode it all the same with data.text=[{name}]" if len(found) <= MOST_CATEGORIES else ""
         convert = " The file declares it as text or categories: if it holds numbers, save it as numbers."
         raise InputError(
             f"Column {name} holds {len(found)} different texts in {len(values)} rows, as an id or a date would. "
@@ -129,8 +128,8 @@ class _Column:
         if (values := self.read()).dtype.kind == "f":
             return values
         self._refuse(
-            [len(label) > _LONGEST_LABEL for label in values],
-            f"has a label of more than {_LONGEST_LABEL} characters",
+            [len(label) > LONGEST_LABEL for label in values],
+            f"has a label of more than {LONGEST_LABEL} characters",
             "Name the column to predict with data.target, or shorten the labels.",
         )
         return values.astype(str)
@@ -146,38 +145,38 @@ class _Column:
             raise InputError(
                 f"{self._place} holds a {kind} in each row. Turn it into columns of numbers, or name it in data.ignore."
             )
-        words = cells.astype(str)
-        words = words.map({word: " ".join(unicodedata.normalize("NFKC", word).split()) for word in words.unique()})
-        self._refuse(words == "", "has a missing value", "Fill it in, or remove the row or the column.")
+        texts = cells.astype(str)
+        texts = texts.map({text: " ".join(unicodedata.normalize("NFKC", text).split()) for text in texts.unique()})
+        self._refuse(texts == "", "has a missing value", "Fill it in, or remove the row or the column.")
         if as_text:
-            return words.to_numpy(dtype=object)
+            return texts.to_numpy(dtype=object)
         keep = "If it is a category, name the column in data.text."
-        self._refuse(words.str.lower().isin(MISSING), "has the missing value {}", f"Fill it in or remove it. {keep}")
-        number_like = words.isin(
-            [word for word in words.unique() if not self._declared and NUMBER_LIKE.fullmatch(word)]
+        self._refuse(texts.str.lower().isin(MISSING), "has the missing value {}", f"Fill it in or remove it. {keep}")
+        number_like = texts.isin(
+            [text for text in texts.unique() if not self._declared and NUMBER_LIKE.fullmatch(text)]
         )
         if number_like.mean() >= 0.5:
-            words = words.str.replace("\u2212", "-")
-            plain = words.str.fullmatch(rf"[-+]?(\d+[{self._decimal}]?\d*|[{self._decimal}]\d+)([eE][-+]?\d+)?")
-            mend = f"Write plain numbers such as -1234{self._decimal}5, or set data.decimal. {keep}"
-            self._refuse(~plain, "holds numbers, but has {}", mend)
-            return self._finite(words.str.replace(self._decimal, ".").to_numpy(dtype=str).astype(float))
-        self._refuse(number_like, "holds words, but has the number {}", f"Mend one or the other. {keep}")
+            texts = texts.str.replace("\u2212", "-")
+            plain = texts.str.fullmatch(rf"[-+]?(\d+[{self._decimal}]?\d*|[{self._decimal}]\d+)([eE][-+]?\d+)?")
+            fix = f"Write plain numbers such as -1234{self._decimal}5, or set data.decimal. {keep}"
+            self._refuse(~plain, "holds numbers, but has {}", fix)
+            return self._finite(texts.str.replace(self._decimal, ".").to_numpy(dtype=str).astype(float))
+        self._refuse(number_like, "holds words, but has the number {}", f"Fix one or the other. {keep}")
         self._refuse(
-            words != words.groupby(words.str.lower().str.rstrip(".")).transform("first"),
+            texts != texts.groupby(texts.str.lower().str.rstrip(".")).transform("first"),
             "spells one word two ways, as {}",
             f"Use one spelling and letter case. {keep}",
         )
-        return words.to_numpy(dtype=object)
+        return texts.to_numpy(dtype=object)
 
     def _finite(self, numbers: Array) -> Array:
-        self._refuse(~np.isfinite(numbers), "has the infinite value {}", "Mend it, or remove the row.")
+        self._refuse(~np.isfinite(numbers), "has the infinite value {}", "Fix it, or remove the row.")
         return numbers
 
-    def _refuse(self, wrong: Array, what: str, mend: str) -> None:
+    def _refuse(self, wrong: Array, what: str, fix: str) -> None:
         found = self._cells[np.asarray(wrong, dtype=bool)]
         if len(found):
-            others = f" (and in {len(found) - 1} more)" * (len(found) > 1)
+            others = f" (and in {len(found) - 1} more)" if len(found) > 1 else ""
             raise InputError(
-                f"{self._place} {what.format(repr(str(found.iloc[0])[:40]))} in row {found.index[0]}{others}. {mend}"
+                f"{self._place} {what.format(repr(str(found.iloc[0])[:40]))} in row {found.index[0]}{others}. {fix}"
             )

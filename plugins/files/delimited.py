@@ -1,7 +1,5 @@
 """Finds the table in a CSV or TSV file as people save them: its separator, its header and its decimal mark."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
@@ -12,10 +10,11 @@ from typing import Any
 
 import pandas as pd
 
-from repro_framework import InputError
+from repro_framework import InputError, Table
 
-from .columns import MISSING, NUMBER_LIKE
-from .file import MOST_NUMBERS, File
+from ..limits import MOST_NUMBERS
+from .columns import MISSING, NUMBER_LIKE, to_table
+from .options import FileOptions
 
 _SEPARATORS = "\t;,|"  # the comma after the semicolon, since it may be a decimal mark
 _HEAD_ROWS = 500
@@ -36,8 +35,8 @@ class _Layout:
         return sum(any(row) and (index < self.top or len(row) == 1) for index, row in enumerate(self.rows))
 
 
-def read_delimited(text: str, file: File) -> tuple[pd.DataFrame, str, list[str]]:
-    """The cells, indexed by their row in the file as a spreadsheet counts it; the decimal mark; and notes."""
+def read_delimited(text: str, file: FileOptions) -> Table:
+    """Its rows are numbered as a spreadsheet counts them."""
     layouts = [layout for separator in _SEPARATORS if (layout := _layout(text[:5_000_000], separator, file))]
     if not layouts:
         raise InputError(
@@ -83,15 +82,15 @@ def read_delimited(text: str, file: File) -> tuple[pd.DataFrame, str, list[str]]
         cause = str(error).rpartition("error: ")[2].strip()
         cause = re.sub(r"(?<=starting at row )\d+", lambda row: str(int(row[0]) + 1), cause)  # counted from 0
         raise InputError(
-            f"data.path={file.path} is not a regular table: {cause}. Mend that row, or its quotes."
+            f"data.path={file.path} is not a regular table: {cause}. Fix that row, or its quotes."
         ) from None
     frame = frame.set_axis(range(layout.top + has_header + 1, layout.top + has_header + 1 + len(frame)))
     if '"' in text:
         notes += _check_line_breaks(frame, layout, file)
-    return _named(frame.dropna(how="all"), names, file), decimal, notes
+    return to_table(_named(frame.dropna(how="all"), names, file), file, notes, decimal)
 
 
-def _check_line_breaks(frame: pd.DataFrame, layout: _Layout, file: File) -> list[str]:
+def _check_line_breaks(frame: pd.DataFrame, layout: _Layout, file: FileOptions) -> list[str]:
     """Two stray quotes make one cell of all the rows between them. Refuse that where it is plain, or else note it."""
     broken = [
         (row, cell) for row, cells in enumerate(layout.rows[: layout.top + 1], 1) for cell in cells if "\n" in cell
@@ -115,7 +114,7 @@ def _check_line_breaks(frame: pd.DataFrame, layout: _Layout, file: File) -> list
     ]
 
 
-def _notes_on_first_rows(layout: _Layout, file: File) -> list[str]:
+def _notes_on_first_rows(layout: _Layout, file: FileOptions) -> list[str]:
     """Name each row that is left out of the data on a guess."""
     notes = []
     titles = [str(row) for row, cells in enumerate(layout.rows[: layout.top], 1) if any(cells)]
@@ -123,8 +122,8 @@ def _notes_on_first_rows(layout: _Layout, file: File) -> list[str]:
         notes.append(f"These rows above the table were taken as its title, and left out: {', '.join(titles)}.")
     first = layout.rows[layout.top]
     over_numbers = [name for name in _cells_over_numbers(layout) if name]
-    words = [name for name in over_numbers if not NUMBER_LIKE.fullmatch(name) and name.lower() not in MISSING]
-    if file.header is None and not _names_target(first, file) and len(words) <= len(over_numbers) / 2:
+    worded = [name for name in over_numbers if not NUMBER_LIKE.fullmatch(name) and name.lower() not in MISSING]
+    if file.header is None and not _names_target(first, file) and len(worded) <= len(over_numbers) / 2:
         notes.append(
             f"Row {layout.top + 1} was taken as the columns' names. If it is data, set data.header=false; "
             "data.header=true confirms it."
@@ -138,7 +137,7 @@ def _cells_over_numbers(layout: _Layout) -> list[str]:
     return [name for name, cell in zip(first, rest[0] if rest else (), strict=False) if NUMBER_LIKE.fullmatch(cell)]
 
 
-def _names_target(row: list[str], file: File) -> bool:
+def _names_target(row: list[str], file: FileOptions) -> bool:
     return isinstance(file.target, str) and file.target.strip().casefold() in map(str.casefold, row)
 
 
@@ -146,7 +145,7 @@ def _width(row: list[str]) -> int:
     return max((column + 1 for column, cell in enumerate(row) if cell), default=0)
 
 
-def _layout(text: str, separator: str, file: File) -> _Layout | None:
+def _layout(text: str, separator: str, file: FileOptions) -> _Layout | None:
     """None unless this separator splits most rows alike. Rows of one or two cells above the table are its title."""
     try:
         rows = [
@@ -160,14 +159,8 @@ def _layout(text: str, separator: str, file: File) -> _Layout | None:
     if width < 2:
         return None
     filled = [sum(map(bool, row)) for row in rows]
-    top = next(
-        (
-            index
-            for index, count in enumerate(filled)
-            if count >= min(width, 3) or (count, _width(rows[index])) == (width - 1, width)
-        ),
-        None,
-    )
+    full = (i for i, n in enumerate(filled) if n >= min(width, 3) or (n, _width(rows[i])) == (width - 1, width))
+    top = next(full, None)
     if top is None:
         return None
     if file.header is False:  # a short first row of numbers has missing values, and is no title
@@ -184,7 +177,7 @@ def _layout(text: str, separator: str, file: File) -> _Layout | None:
     return _Layout(separator, rows, top)
 
 
-def _has_header(layout: _Layout, file: File) -> bool:
+def _has_header(layout: _Layout, file: FileOptions) -> bool:
     if file.header is not None:
         return file.header
     first = layout.rows[layout.top]
@@ -210,7 +203,7 @@ def _marked_cells(text: str, separator: str) -> list[str]:
     return [found[1] for found in islice(re.finditer(cell, text), _HEAD_ROWS)]
 
 
-def _decimal_mark(cells: list[str], separator: str, file: File) -> str:
+def _decimal_mark(cells: list[str], separator: str, file: FileOptions) -> str:
     if file.decimal is not None:
         return "." if file.decimal == "point" else ","
     with_mark = {mark: [cell for cell in cells if mark in cell and _MARKED.fullmatch(cell)] for mark in ".,"}
@@ -226,7 +219,7 @@ def _decimal_mark(cells: list[str], separator: str, file: File) -> str:
     return "."
 
 
-def _named(frame: pd.DataFrame, names: list[str], file: File) -> pd.DataFrame:
+def _named(frame: pd.DataFrame, names: list[str], file: FileOptions) -> pd.DataFrame:
     """Only the first column may have values and no name, as a saved index does."""
     kept = []
     for column, name in enumerate(names):

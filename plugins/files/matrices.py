@@ -10,10 +10,11 @@ import numpy as np
 
 from repro_framework import Array, InputError, Table
 
-from .file import MOST_NUMBERS, File
+from ..limits import MOST_NUMBERS
+from .options import FileOptions
 
 
-def read_npz(path: Path, file: File) -> Table:
+def read_npz(path: Path, file: FileOptions) -> Table:
     _refuse_column_keys(file, "an .npz file", "ignore", "text")
     arrays = _arrays(path)
     if file.target is None:
@@ -42,7 +43,7 @@ def read_npz(path: Path, file: File) -> Table:
             f"and has shape {targets.shape} and type {targets.dtype}."
         )
     targets = np.char.decode(targets, file.encoding) if targets.dtype.kind == "S" else targets
-    return _complete(Table(features.astype(float), targets.ravel(), rows=np.arange(len(features)) + 1), file, 1)
+    return _refuse_missing(Table(features.astype(float), targets.ravel(), rows=np.arange(len(features)) + 1), file, 1)
 
 
 def _arrays(path: Path) -> dict[str, Array]:
@@ -60,7 +61,7 @@ def _arrays(path: Path) -> dict[str, Array]:
     raise InputError(f"data.path={path} unpacks to more than the limit of {MOST_NUMBERS:.0e} numbers. Use a sample.")
 
 
-def read_libsvm(text: str, file: File) -> Table:
+def read_libsvm(text: str, file: FileOptions) -> Table:
     _refuse_column_keys(file, "a LIBSVM file", "ignore", "text", "target")
     rows = {row: line for row, line in enumerate(text.split("\n"), 1) if line.partition("#")[0].strip()}
     parsed = _parsed(list(rows.values()))
@@ -81,7 +82,7 @@ def read_libsvm(text: str, file: File) -> Table:
             "when stored densely."
         )
     first = 0 if (features.indices == 0).any() or features.shape[1] == 1 else 1
-    return _complete(Table(features[:, first:].toarray(), targets, rows=np.array(list(rows))), file, first)
+    return _refuse_missing(Table(features[:, first:].toarray(), targets, rows=np.array(list(rows))), file, first)
 
 
 def _parsed(lines: list[str]) -> tuple[Any, Array] | str:
@@ -95,22 +96,23 @@ def _parsed(lines: list[str]) -> tuple[Any, Array] | str:
     return features, targets
 
 
-def _refuse_column_keys(file: File, kind: str, *keys: str) -> None:
+def _refuse_column_keys(file: FileOptions, kind: str, *keys: str) -> None:
     for key in keys:
         if getattr(file, key) not in (None, ()):
             raise InputError(f"data.{key} names columns, and {kind} has no names. Leave it out.")
 
 
-def _complete(table: Table, file: File, first_column: int) -> Table:
+def _refuse_missing(table: Table, file: FileOptions, first_column: int) -> Table:
     assert table.rows is not None
-    words = table.targets.dtype.kind == "U"
-    missing = np.isin(np.char.strip(table.targets), ["", "nan"]) if words else ~np.isfinite(table.targets)
-    places = [
-        *((f"column {column + first_column}", row) for row, column in np.argwhere(~np.isfinite(table.features))[:1]),
-        *(("the target", row) for row in np.flatnonzero(missing)[:1]),
-    ]
-    for place, row in places:
-        raise InputError(
-            f"In {file.path}, {place} has a missing or infinite value in row {table.rows[row]}. Mend or remove it."
-        )
-    return table
+    is_text = table.targets.dtype.kind == "U"
+    missing = np.isin(np.char.strip(table.targets), ["", "nan"]) if is_text else ~np.isfinite(table.targets)
+    cells = np.argwhere(~np.isfinite(table.features))
+    if len(cells):
+        row, place = cells[0, 0], f"column {cells[0, 1] + first_column}"
+    elif missing.any():
+        row, place = missing.argmax(), "the target"
+    else:
+        return table
+    raise InputError(
+        f"In {file.path}, {place} has a missing or infinite value in row {table.rows[row]}. Fix or remove it."
+    )

@@ -1,7 +1,6 @@
 """Parquet files, whose columns say what they hold."""
 
 import base64
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -10,11 +9,12 @@ import pyarrow.parquet as pq
 
 from repro_framework import InputError, Table
 
+from ..limits import MOST_NUMBERS
 from .columns import to_table
-from .file import MOST_NUMBERS, File
+from .options import FileOptions
 
 
-def read_parquet(path: Path, file: File) -> Table:
+def read_parquet(path: Path, file: FileOptions) -> Table:
     try:
         shape = pq.read_metadata(path)
         too_large = shape.num_rows * shape.num_columns > MOST_NUMBERS
@@ -25,10 +25,8 @@ def read_parquet(path: Path, file: File) -> Table:
     if frame is None:
         raise InputError(f"data.path={path} is past the limit of {MOST_NUMBERS:.0e} numbers. Use a sample.")
     index = ", ".join(str(name) for name in frame.index.names if name is not None)
-    table = to_table(frame.set_axis(range(1, len(frame) + 1)).rename(columns=str), file, categories=categories)
-    if index:
-        return replace(table, notes=(f"The frame's index ({index}) was left out.", *table.notes))
-    return table
+    notes = [f"The frame's index ({index}) was left out."] if index else []
+    return to_table(frame.set_axis(range(1, len(frame) + 1)).rename(columns=str), file, notes, categories=categories)
 
 
 def _declared_categories(metadata: pq.FileMetaData) -> set[str]:

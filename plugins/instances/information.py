@@ -15,10 +15,10 @@ class Estimation(FunctionClass):
 
     theta: float = option(0.3, "the optimum, in [-1, 1]", minimum=-1, maximum=1)
 
-    defaults = {"T": 4096, "eps": 0.004, "delta": 1.5}  # noqa: RUF012
+    defaults = {"T": 4096, "eps": 0.004, "delta": 1.5}
 
     def functions(self, setting: Setting) -> Sequence[Function]:
-        return [Location(setting, self.theta, -1.0, 1.0, "B.1")]
+        return [LocationCost(setting, self.theta, -1.0, 1.0, "B.1")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,13 +27,13 @@ class Population(FunctionClass):
 
     theta: float = option(1.4, "the optimum, in [1, 2]", minimum=1, maximum=2)
 
-    defaults = {"T": 4096, "eps": 0.004, "delta": 0.75}  # noqa: RUF012
+    defaults = {"T": 4096, "eps": 0.004, "delta": 0.75}
 
     def functions(self, setting: Setting) -> Sequence[Function]:
-        return [Location(setting, self.theta, 1.0, 2.0, "6.4")]
+        return [LocationCost(setting, self.theta, 1.0, 2.0, "6.4")]
 
 
-class Location(Function):
+class LocationCost(Function):
     """F(x) = (p/2)(x - theta)^2 on [low, high] and linear outside, with p = 200 eps.
 
     With probability p a sample is F(x)/p + z x, with z ~ N(0, delta^2/(2p)). Otherwise it is 0.

@@ -8,7 +8,7 @@ import numpy as np
 
 from repro_framework import Array, HardInstance, Setting, namespace, option
 
-from ..dimension import check_dimension
+from ..limits import check_dimension
 
 
 def strong_convexity(merely_convex: str) -> float:

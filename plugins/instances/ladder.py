@@ -34,11 +34,11 @@ def ladder_gradient(x: Array, y: Array, z: Array, weights: Array, rungs: Array) 
     y_piece, z_piece = last & (x > 0), last & (x < 0)
     x_slope = xp.sign(x)
     if not isinstance(x, np.ndarray) or y.max() > 0 or z.max() > 0:  # on a GPU, asking would stall the queue
-        y_piece, z_piece, x_slope = _contest(x, y, z, weights, rungs, y_piece, z_piece)
+        y_piece, z_piece, x_slope = _best_piece(x, y, z, weights, rungs, y_piece, z_piece)
     return [weights * x_slope, xp.astype(y_piece & (y >= 0), x.dtype), xp.astype(z_piece & (z >= 0), x.dtype)]
 
 
-def _contest(
+def _best_piece(
     x: Array, y: Array, z: Array, weights: Array, rungs: Array, y_piece: Array, z_piece: Array
 ) -> tuple[Array, Array, Array]:
     """Set that piece against those whose y_i or z_i is positive, each scored by its value less sum_j a_j |x_j|."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from repro_framework import Array, Constants, Function, FunctionClass, Setting, namespace
+from repro_framework import Array, Constants, FiniteSum, Function, FunctionClass, InputError, Setting, namespace, option
 
 from .instance import Instance, strong_convexity
 from .ladder import LADDER_G_SQUARED, ladder_gradient, ladder_value, ladder_weights
@@ -144,3 +144,62 @@ def first_positive_maximum(v: Array, positions: Array) -> Array:
     """The subgradient of max(0, v_1, ..., v_n) when the earliest entry wins a tie."""
     xp = namespace(v)
     return xp.astype((positions == xp.argmax(v, axis=1, keepdims=True)) & (v > 0), v.dtype)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Warmup(FunctionClass):
+    """The warm-up of Section D.1: a maximum of coordinates, which any upward error turns into a kick."""
+
+    def functions(self, setting: Setting) -> Sequence[Function]:
+        return [Maximum(replace(setting, error="nonstochastic"))]
+
+
+class Maximum(Kinked):
+    """The kink is max(0, x_1, ..., x_n), and step t's error lifts coordinate t."""
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting, 0.0, "", blocks=1, spare=0, kink_g_squared=1.0)
+        self.description = "the warm-up instance of Section D.1"
+
+    def kink(self, *blocks: Array) -> Array:
+        xp = namespace(blocks[0])
+        return xp.maximum(xp.max(blocks[0], axis=1), 0.0)
+
+    def kink_gradient(self, *blocks: Array) -> list[Array]:
+        return [first_positive_maximum(blocks[0], self.rungs)]
+
+    def worst_error(self, x: Array, update: int) -> Array:
+        return -self.axis(update)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FiniteSumLadder(FunctionClass):
+    """A mean of m components, each the nonsmooth instance with a tilt of its own (Theorem 6.2)."""
+
+    name = "finite_sum"
+
+    m: int = option(8, "components, an even number", minimum=2, maximum=1e6)
+    sigma: float = option(1.0, "how much the components' gradients differ", minimum=0, maximum=1e6)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.m % 2:
+            raise InputError(f"fn.m must be even, so that the tilts cancel; got {self.m}. Try fn.m={self.m + 1}.")
+
+    def functions(self, setting: Setting) -> Sequence[Function]:
+        return [TiltedLadders(replace(setting, error="nonstochastic"), self.m, self.sigma)]
+
+
+class TiltedLadders(Ladder, FiniteSum):
+    """f_i = (the cost of Theorem D.4) + (-1)^i sigma v, for a new coordinate v. G is the components'."""
+
+    def __init__(self, setting: Setting, m: int, sigma: float) -> None:
+        super().__init__(setting, spare=2)
+        self.terms, self.sigma = m, sigma
+        self.description = f"{m} tilted copies of the hard instance of Theorem D.4"
+        self.constants = replace(self.constants, G=math.sqrt(LADDER_G_SQUARED + 4 * setting.eps**2 + sigma**2))
+
+    def batch_gradient(self, x: Array, rows: Array) -> Array:
+        xp = namespace(x)
+        tilt = xp.mean(xp.astype(1 - 2 * (rows % 2), x.dtype), axis=1, keepdims=True)
+        return self.gradient(x) + (self.sigma * tilt) * self.axis(self.w + 1)

@@ -58,11 +58,11 @@ def plateau_entries(
         for pair in range(n):
             winners[n + pair] = pair
         for match in range(n - 1, 0, -1):
-            _play(x, winners, n, match)
+            _play_match(x, winners, n, match)
     for k in range(moved):
         match = (n + places[k]) // 2 if places[k] < n else 0  # y_i only moves with x_i
         while match:
-            _play(x, winners, n, match)
+            _play_match(x, winners, n, match)
             match //= 2
     best, listed = winners[1], 1
     if x[best] + x[n + best] > 0:
@@ -75,7 +75,7 @@ def _pull(x: float, weight: float) -> float:
     return weight if x > 0 else -weight if x < 0 else 0.0
 
 
-def _play(x: Array, winners: Array, n: int, match: int) -> None:
+def _play_match(x: Array, winners: Array, n: int, match: int) -> None:
     early, late = min(winners[2 * match], winners[2 * match + 1]), max(winners[2 * match], winners[2 * match + 1])
     winners[match] = late if x[late] + x[n + late] > x[early] + x[n + early] else early
 

@@ -1,8 +1,9 @@
 """What the costs that are fitted to data share: mean loss + (l2/2)|w|^2, over rows that can be sampled."""
 
+import hashlib
 import operator
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import partial, reduce
 
@@ -22,10 +23,13 @@ from repro_framework import (
     option,
 )
 
-from .cache import cached
-from .targets import Examples, Task, examples
+from ..files.file import File
+from ..limits import LEAST_CURVATURE
+from .datasets import BreastCancer, Diabetes, Digits, Examples, Task, examples
 
 _SMALLEST_TILE = 256
+_MOST_KEPT = 2
+_kept: list[tuple[Hashable, Function]] = []  # the most recently used first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,8 +40,10 @@ class DataCost(FunctionClass):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if 0 < self.l2 < 1e-15:
-            raise InputError(f"fn.l2 must be 0 or at least 1e-15; got {self.l2:g}. For no penalty use fn.l2=0.")
+        if 0 < self.l2 < LEAST_CURVATURE:
+            raise InputError(
+                f"fn.l2 must be 0 or at least {LEAST_CURVATURE:g}; got {self.l2:g}. For no penalty use fn.l2=0."
+            )
 
     @abstractmethod
     def _task(self) -> Task: ...
@@ -56,15 +62,16 @@ class DataCost(FunctionClass):
 class RowModel(FiniteSum, Predictor):
     """In the three abstract methods, `features` is (rows, columns) for all runs, or (runs, rows, columns)."""
 
-    width = 1  # the most numbers that the model computes for one row
     cpu_tile = 1 << 16  # rows times runs
 
-    def __init__(self, cost: DataCost, rows: Examples) -> None:
+    def __init__(self, cost: DataCost, rows: Examples, width: int = 1) -> None:
+        """`width` is the most numbers that the model computes for one row."""
         self.l2, self.notes = cost.l2, tuple(rows.training.notes)
         self.description = f"{cost.name} on {rows.description}, l2 = {cost.l2:g}"
         self.features, self.targets = rows.training.features, rows.training.targets
         self.held_out_features, self.held_out_targets = rows.held_out.features, rows.held_out.targets
         self.terms = len(self.targets)
+        self.working_size = width * max(len(self.held_out_targets), min(self.terms, _SMALLEST_TILE))
 
     @abstractmethod
     def scores(self, x: Array, features: Array) -> Array: ...
@@ -99,11 +106,6 @@ class RowModel(FiniteSum, Predictor):
     def losses(self, x: Array) -> Array:
         return self.row_losses(self.predictions(x), self.held_out_targets)
 
-    @property
-    def _scores_at_once(self) -> int:
-        """For each run. The core refuses a measurement in which they would not fit."""
-        return self.width * max(int(self.held_out_targets.shape[0]), min(self.terms, _SMALLEST_TILE))
-
     def _tiles(self, x: Array) -> Iterator[tuple[Array, Array]]:
         """The features and targets, so many rows at a time that their scores stay in the cache, or fill a GPU."""
         size = max(_SMALLEST_TILE, (self.cpu_tile if isinstance(x, np.ndarray) else 1 << 24) // x.shape[0])
@@ -117,7 +119,7 @@ def penalised(summed: Array, rows: int, l2: float, x: Array) -> Array:
     return summed / rows + l2 * x
 
 
-def declared(minimiser: Array | None, l2: float, curvature: float | None, slope: float | None) -> Constants:
+def convex_constants(minimiser: Array | None, l2: float, curvature: float | None, slope: float | None) -> Constants:
     """The constants of a convex loss, from bounds on its second and first derivatives in w."""
     # Without l2 the optimum may lie at infinity, as it does on separable rows.
     distance = float(np.linalg.norm(minimiser)) if l2 and minimiser is not None else None
@@ -125,3 +127,33 @@ def declared(minimiser: Array | None, l2: float, curvature: float | None, slope:
     lipschitz = slope + l2 * (radius or 0.0) if slope is not None and (radius or not l2) else None
     smoothness = None if curvature is None else curvature + l2
     return Constants(convex=True, L=smoothness, G=lipschitz, mu=l2, R=distance, D=radius)
+
+
+def cached(
+    settings: Hashable, data: Dataset, read: Callable[[], Examples], build: Callable[[Examples], Function]
+) -> Function:
+    """`build(read())`, or an earlier result for the same settings and rows: a study measures one problem often."""
+    # Only these exact classes are known to give rows that follow from their keys and a file's bytes.
+    if type(data) in (BreastCancer, Diabetes, Digits):
+        return _find((settings, data), lambda: build(read()))
+    if type(data) is File and (content := data.digest()) is not None:
+        return _find((settings, data, content), lambda: build(read()))
+    examples = read()
+    return _find((settings, _digest(examples)), lambda: build(examples))
+
+
+def _find(key: Hashable, build: Callable[[], Function]) -> Function:
+    function = dict(_kept).get(key)
+    if function is None:
+        function = build()
+    _kept[:] = [(key, function), *(entry for entry in _kept if entry[0] != key)][:_MOST_KEPT]
+    return function
+
+
+def _digest(examples: Examples) -> bytes:
+    digest = hashlib.sha256(repr((examples.description, examples.training.notes)).encode())
+    for table in (examples.training, examples.held_out):
+        for array in (table.features, table.targets):
+            digest.update(repr(array.shape).encode())
+            digest.update(array.ravel().data)
+    return digest.digest()

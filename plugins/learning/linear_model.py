@@ -1,18 +1,19 @@
-"""A linear model's training cost: mean loss + (l2/2)|w|^2."""
+"""The four linear models, whose training cost is mean loss + (l2/2)|w|^2."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from repro_framework import Array, Table, namespace
+from repro_framework import Array, Dataset, Function, Table, namespace, option
 
+from . import losses, optimality, solvers
 from .coordinates import whiten
-from .data_cost import DataCost, RowModel, declared, penalised
-from .optimality import Candidate, Dual, first_optimal, unknown_note
-from .targets import Examples
+from .data_cost import DataCost, RowModel, convex_constants, penalised
+from .datasets import BreastCancer, Diabetes, Examples, Task
+from .optimality import Dual, Proposal, first_optimal, unknown_note
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +22,7 @@ class RowLoss:
 
     value: Callable[[Any, Array, Array], Array]
     slope: Callable[[Any, Array, Array], Array]
-    solve: Callable[[Table, float], Iterator[Candidate]]
+    solve: Callable[[Table, float], Iterator[Proposal]]
     dual: Dual
     classifies: bool
     curvature: float | None = None
@@ -42,7 +43,8 @@ class LinearModel(RowModel):
         # L comes from the rows, since the whole cost's smaller L makes one-row SGD diverge on least squares.
         row_square = mean_square if loss.bounded else self._stable_row_square(mean_square)
         curvature = None if loss.curvature is None else loss.curvature * row_square
-        self.constants = declared(minimiser, self.l2, curvature, math.sqrt(mean_square) if loss.bounded else None)
+        slope = math.sqrt(mean_square) if loss.bounded else None
+        self.constants = convex_constants(minimiser, self.l2, curvature, slope)
 
     def scores(self, x: Array, features: Array) -> Array:
         return x @ features.T if features.ndim == 2 else (features @ x[:, :, None])[:, :, 0]
@@ -73,3 +75,69 @@ class LinearModel(RowModel):
         basis = whiten(self.features, 0.0).features / math.sqrt(self.terms)
         r = float(np.linalg.eigvalsh((basis.T * np.square(self.features).sum(axis=1)) @ basis).max(initial=0.0))
         return mean_square if r < 1.9 * mean_square else r
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearCost(DataCost):
+    loss: ClassVar[RowLoss]
+
+    def _task(self) -> Task:
+        return "two classes" if self.loss.classifies else "regression"
+
+    def _build(self, rows: Examples) -> Function:
+        return LinearModel(self, self.loss, rows)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Logistic(LinearCost):
+    """Logistic regression on two classes."""
+
+    data: Dataset = option(BreastCancer(), "the rows to fit and to score")
+    loss = RowLoss(
+        value=losses.logistic,
+        slope=losses.logistic_slope,
+        solve=solvers.solve_logistic,
+        dual=optimality.LOGISTIC,
+        classifies=True,
+        curvature=0.25,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hinge(LinearCost):
+    """A linear support vector machine on two classes."""
+
+    data: Dataset = option(BreastCancer(), "the rows to fit and to score")
+    loss = RowLoss(
+        value=losses.hinge, slope=losses.hinge_slope, solve=solvers.solve_hinge, dual=optimality.HINGE, classifies=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeastSquares(LinearCost):
+    """Ridge regression: half the mean squared error."""
+
+    data: Dataset = option(Diabetes(), "the rows to fit and to score")
+    loss = RowLoss(
+        value=losses.half_square,
+        slope=losses.half_square_slope,
+        solve=solvers.solve_least_squares,
+        dual=optimality.HALF_SQUARE,
+        classifies=False,
+        curvature=1.0,
+        bounded=False,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Absolute(LinearCost):
+    """Least absolute deviations regression."""
+
+    data: Dataset = option(Diabetes(), "the rows to fit and to score")
+    loss = RowLoss(
+        value=losses.absolute,
+        slope=losses.absolute_slope,
+        solve=solvers.solve_absolute,
+        dual=optimality.ABSOLUTE,
+        classifies=False,
+    )

@@ -7,11 +7,10 @@ import numpy as np
 
 from repro_framework import Array, Dataset, Function, namespace, option
 
-from ..dimension import check_dimension
+from ..limits import check_dimension
 from . import losses
 from .data_cost import DataCost, RowModel
-from .datasets import BreastCancer
-from .targets import Examples, Task
+from .datasets import BreastCancer, Examples, Task
 
 _NOT_CONVEX = (
     "This cost is not convex, so no bound applies. Its parameter distance means little, since very different "
@@ -23,7 +22,7 @@ _NOT_CONVEX = (
 class Mlp(DataCost):
     """A network with one hidden layer of tanh units. It is not convex."""
 
-    data: Dataset = BreastCancer()
+    data: Dataset = option(BreastCancer(), "the rows to fit and to score")
     hidden: int = option(8, "units in the hidden layer", minimum=1, maximum=4096)
     task: Literal["classify", "regress"] = option("classify", "classify or regress")
 
@@ -39,11 +38,11 @@ class Network(RowModel):
 
     def __init__(self, cost: Mlp, rows: Examples) -> None:
         self.classifies, self.hidden = cost.task == "classify", cost.hidden
-        super().__init__(cost, rows)
+        self.outputs = rows.training.targets.shape[1] if self.classifies else 1
+        super().__init__(cost, rows, width=max(self.hidden, self.outputs))
         self.notes += (_NOT_CONVEX,)
-        columns, self.outputs = self.features.shape[1], self.targets.shape[1] if self.classifies else 1
+        columns = self.features.shape[1]
         check_dimension(self.hidden * (columns + self.outputs) + self.outputs, "Lower fn.hidden, or use fewer columns.")
-        self.width = max(self.hidden, self.outputs)
         rng = np.random.default_rng(0)  # the reference start is part of the problem, so `seed` does not move it
         layers = [
             rng.normal(0, inputs**-0.5, inputs * units)

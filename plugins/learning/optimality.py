@@ -21,7 +21,7 @@ _REACH = 10.0
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Proposal:
     """What a solver proposes: weights, and the slope of each row's loss there."""
 
     weights: Array
@@ -63,7 +63,7 @@ ABSOLUTE = Dual(np.multiply, lambda targets: (-np.ones_like(targets), np.ones_li
 
 
 def first_optimal(
-    candidates: Iterator[Candidate], value: Callable[[Array], Array], table: Table, l2: float, dual: Dual
+    candidates: Iterator[Proposal], value: Callable[[Array], Array], table: Table, l2: float, dual: Dual
 ) -> Optimum | None:
     """The first candidate that passes the test. `value` is the cost that the runs are scored by."""
     at_start = float(value(np.zeros((1, table.features.shape[1])))[0])
@@ -96,7 +96,7 @@ def unknown_note(l2: float, standardized: bool) -> str:
     )
 
 
-def least_of_the_rest(whitened: Coordinates, slopes: Array, reach: float) -> float:
+def least_linear_part(whitened: Coordinates, slopes: Array, reach: float) -> float:
     """The least value of mean(slopes * scores) + the penalty, where no coordinate exceeds `reach`.
 
     Without such a limit, the rounding of the slopes alone would take an unpenalised coordinate to minus infinity.
@@ -106,7 +106,7 @@ def least_of_the_rest(whitened: Coordinates, slopes: Array, reach: float) -> flo
     return float(np.sum(whitened.penalties * distance**2 / 2 - pull * distance))
 
 
-def _lower_bounds(candidate: Candidate, table: Table, l2: float, dual: Dual) -> Iterator[float]:
+def _lower_bounds(candidate: Proposal, table: Table, l2: float, dual: Dual) -> Iterator[float]:
     """The cheapest first."""
     rows = len(table.targets)
     slopes = _within_limits(candidate.slopes, table.targets, dual)
@@ -134,7 +134,7 @@ def _lower_bounds(candidate: Candidate, table: Table, l2: float, dual: Dual) -> 
     balanced = slopes - room * (whitened.features @ newton_step(whitened, room, imbalance))
     reach = _REACH * (float(np.linalg.norm(z)) + _root_mean_square(targets))
     for tried in (slopes, _within_limits(balanced, targets, dual)):
-        yield share * (least_of_the_rest(whitened, tried, reach) - float(dual.conjugate(tried, targets).mean()))
+        yield share * (least_linear_part(whitened, tried, reach) - float(dual.conjugate(tried, targets).mean()))
 
 
 def _within_limits(slopes: Array, targets: Array, dual: Dual) -> Array:

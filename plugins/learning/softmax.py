@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from repro_framework import Array, Dataset, Function, namespace
+from repro_framework import Array, Dataset, Function, namespace, option
 
-from ..dimension import check_dimension
+from ..limits import check_dimension
 from . import losses
-from .data_cost import DataCost, RowModel, declared
-from .datasets import Digits
+from .data_cost import DataCost, RowModel, convex_constants
+from .datasets import Digits, Examples, Task
 from .optimality import TOLERANCE, unknown_note
-from .targets import Examples, Task
 
 _NO_PENALTY = "With fn.l2=0 the optimum of softmax may lie at infinity, and is not sought. Try fn.l2 above 0."
 
@@ -24,7 +23,7 @@ _NO_PENALTY = "With fn.l2=0 the optimum of softmax may lie at infinity, and is n
 class Softmax(DataCost):
     """A linear classifier of any number of classes, with the cross-entropy loss."""
 
-    data: Dataset = Digits()
+    data: Dataset = option(Digits(), "the rows to fit and to score")
 
     def _task(self) -> Task:
         return "classes"
@@ -39,17 +38,17 @@ class SoftmaxModel(RowModel):
     cpu_tile = 1 << 12  # each row has a score for every class
 
     def __init__(self, cost: Softmax, rows: Examples) -> None:
-        super().__init__(cost, rows)
-        self.width = self.targets.shape[1]
-        check_dimension(self.width * self.features.shape[1], "Use fewer columns or classes.")
-        self.start = np.zeros(self.width * self.features.shape[1])
+        self.classes = rows.training.targets.shape[1]
+        super().__init__(cost, rows, width=self.classes)
+        check_dimension(self.classes * self.features.shape[1], "Use fewer columns or classes.")
+        self.start = np.zeros(self.classes * self.features.shape[1])
         minimiser = self._solve() if self.l2 > 0 else None
         if minimiser is None:
             self.notes += (unknown_note(self.l2, cost.data.standardize) if self.l2 > 0 else _NO_PENALTY,)
         else:
             self.optimum = float(self.value(np.stack([minimiser, self.start])).min())
         mean_square = float(np.square(self.features).sum(axis=1).mean())
-        self.constants = declared(minimiser, self.l2, mean_square / 2, math.sqrt(2 * mean_square))
+        self.constants = convex_constants(minimiser, self.l2, mean_square / 2, math.sqrt(2 * mean_square))
 
     def scores(self, x: Array, features: Array) -> Array:
         return features @ namespace(x).reshape(x, (x.shape[0], -1, features.shape[-1])).mT
@@ -83,7 +82,7 @@ class SoftmaxModel(RowModel):
         for scale in (np.ones(len(sizes)), sizes / sizes.max()):
             # The test decides, so what SciPy says of its own convergence is of no use to the user.
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), suppress(ValueError):
-                w = self._minimise(np.tile(scale, self.width), enough / 30)
+                w = self._minimise(np.tile(scale, self.classes), enough / 30)
                 if np.linalg.norm(self.gradient(w[None])) <= enough:
                     return w
         return None

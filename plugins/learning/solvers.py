@@ -11,22 +11,22 @@ from repro_framework import Array, Table
 
 from . import losses
 from .coordinates import Coordinates, newton_step, whiten
-from .optimality import TOLERANCE, Candidate, least_of_the_rest
+from .optimality import TOLERANCE, Proposal, least_linear_part
 
 _ITERATIONS = 200
 
 
-def solve_least_squares(table: Table, l2: float) -> Iterator[Candidate]:
+def solve_least_squares(table: Table, l2: float) -> Iterator[Proposal]:
     """The whitened Hessian is the identity, so one step solves it. Further steps remove that step's rounding."""
     whitened = whiten(table.features, l2)
     z, residuals = np.zeros(len(whitened.penalties)), -table.targets
     for _ in range(3):
         z = z - (residuals @ whitened.features / len(residuals) + whitened.penalties * z)
         residuals = whitened.features @ z - table.targets
-    yield Candidate(whitened.to_weights @ z, residuals)
+    yield Proposal(whitened.to_weights @ z, residuals)
 
 
-def solve_logistic(table: Table, l2: float) -> Iterator[Candidate]:
+def solve_logistic(table: Table, l2: float) -> Iterator[Proposal]:
     rows, columns = table.features.shape
     # scikit-learn needs both classes and a matrix of columns by columns, and has one penalty for all columns, so they
     # cannot be scaled for it. Without a penalty it stops short on rows that are separable, or nearly so.
@@ -35,23 +35,23 @@ def solve_logistic(table: Table, l2: float) -> Iterator[Candidate]:
 
         model = LogisticRegression(C=1 / (l2 * rows), fit_intercept=False, solver="newton-cholesky", tol=1e-13)
         weights = model.fit(table.features, table.targets).coef_[0]
-        yield Candidate(weights, losses.logistic_slope(np, table.features @ weights, table.targets))
+        yield Proposal(weights, losses.logistic_slope(np, table.features @ weights, table.targets))
     yield _newton(whiten(table.features, l2), table.targets)
     if columns <= rows:  # whitening spreads an outlier over all columns, where it swamps the other rows' digits
         yield _newton(Coordinates(table.features, np.full(columns, l2), np.eye(columns)), table.targets)
 
 
-def solve_hinge(table: Table, l2: float) -> Iterator[Candidate]:
+def solve_hinge(table: Table, l2: float) -> Iterator[Proposal]:
     rows = table.features * table.targets[:, None]
     for found in _solve_piecewise_linear(rows, np.ones(len(rows)), 0.0, l2):
-        yield Candidate(found.weights, found.slopes * table.targets)
+        yield Proposal(found.weights, found.slopes * table.targets)
 
 
-def solve_absolute(table: Table, l2: float) -> Iterator[Candidate]:
+def solve_absolute(table: Table, l2: float) -> Iterator[Proposal]:
     return _solve_piecewise_linear(table.features, table.targets, -1.0, l2)
 
 
-def _newton(coordinates: Coordinates, targets: Array) -> Candidate:
+def _newton(coordinates: Coordinates, targets: Array) -> Proposal:
     """Newton's method with backtracking. On separable rows with l2 = 0 it approaches the infimum, 0."""
     features, penalties = coordinates.features, coordinates.penalties
 
@@ -73,10 +73,10 @@ def _newton(coordinates: Coordinates, targets: Array) -> Candidate:
         z = z - size * step
         if decrement < 1e-18:
             break
-    return Candidate(coordinates.to_weights @ z, losses.logistic_slope(np, features @ z, targets))
+    return Proposal(coordinates.to_weights @ z, losses.logistic_slope(np, features @ z, targets))
 
 
-def _solve_piecewise_linear(rows: Array, b: Array, floor: float, l2: float) -> Iterator[Candidate]:
+def _solve_piecewise_linear(rows: Array, b: Array, floor: float, l2: float) -> Iterator[Proposal]:
     """Minimise (l2/2)|w|^2 + the mean over i of the largest a (b_i - <row_i, w>) for a in [floor, 1]."""
     if l2 == 0:
         yield from _linear_program(rows, b, floor)
@@ -85,27 +85,27 @@ def _solve_piecewise_linear(rows: Array, b: Array, floor: float, l2: float) -> I
         yield from _linear_program(rows, b, floor)
 
 
-def _linear_program(rows: Array, b: Array, floor: float) -> Iterator[Candidate]:
+def _linear_program(rows: Array, b: Array, floor: float) -> Iterator[Proposal]:
     """The dual of the problem without a penalty."""
     from scipy.optimize import linprog
 
     sizes, unit = np.array([_typical_size(column) for column in rows.T]), _typical_size(b)
     dual = linprog(-b / unit, A_eq=(rows / sizes).T, b_eq=np.zeros(len(sizes)), bounds=(floor, 1.0))
     if dual.success:
-        yield Candidate(-dual["eqlin"]["marginals"] * unit / sizes, -dual["x"])
+        yield Proposal(-dual["eqlin"]["marginals"] * unit / sizes, -dual["x"])
 
 
-def _interior_point_method(rows: Array, b: Array, floor: float, l2: float) -> Candidate:
+def _interior_point_method(rows: Array, b: Array, floor: float, l2: float) -> Proposal:
     # scikit-learn's liblinear does not return its dual variables, without which its answer cannot be tested.
     whitened = whiten(rows, l2)
     at_start = np.maximum(b, floor * b).mean()
-    best, best_gap = Candidate(np.zeros(rows.shape[1]), np.zeros(len(b))), np.inf
+    best, best_gap = Proposal(np.zeros(rows.shape[1]), np.zeros(len(b))), np.inf
     for z, a in _interior_points(whitened, b, floor):
         residuals = b - whitened.features @ z
         cost = np.maximum(residuals, floor * residuals).mean() + whitened.penalties @ z**2 / 2
-        gap = cost - a @ b / len(b) - least_of_the_rest(whitened, a, 2 * float(np.linalg.norm(z) + at_start))
+        gap = cost - a @ b / len(b) - least_linear_part(whitened, a, 2 * float(np.linalg.norm(z) + at_start))
         if gap < best_gap:
-            best, best_gap = Candidate(whitened.to_weights @ z, -a), gap
+            best, best_gap = Proposal(whitened.to_weights @ z, -a), gap
         if gap <= TOLERANCE / 1000 * min(at_start, max(cost, 1.0)):
             break
     return best

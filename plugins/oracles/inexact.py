@@ -7,14 +7,14 @@ from typing import Any, cast
 
 from repro_framework import Array, Draw, Function, HardInstance, Oracle, Query, namespace, option
 
-from ..instances.information import Location
+from ..instances.information import LocationCost
 
 
-def isotropic(delta: float, dimension: int, normal: Array) -> Array:
+def isotropic_noise(delta: float, dimension: int, normal: Array) -> Array:
     return delta / math.sqrt(dimension) * normal
 
 
-def signed(delta: float, sign: Array, unit: Array) -> Array:
+def signed_error(delta: float, sign: Array, unit: Array) -> Array:
     return (delta * sign) * unit
 
 
@@ -27,26 +27,27 @@ class Stochastic(Oracle):
     within_delta = True
 
     def draws(self, f: Function) -> Mapping[str, Draw]:
-        if isinstance(f, Location):
+        if isinstance(f, LocationCost):
             return f.draws()
         if isinstance(f, HardInstance) and f.hard_for == self.error:
             return {"sign": Draw.signs()}
         return {"noise": Draw.normal(f.start.shape[0])}
 
     def gradient(self, f: Function, x: Array, query: Query) -> Array:
-        if isinstance(f, Location):  # not through noise(), whose rounding would hide that a sample is exactly 0
+        if isinstance(f, LocationCost):  # not through noise(), whose rounding would hide that a sample is exactly 0
             return f.sample_gradient(x, query.delta, query.draws)
         return f.gradient(x) + self.noise(f, x, query)
 
     def noise(self, f: Function, x: Array, query: Query) -> Array:
-        if isinstance(f, Location):
+        """Return the error in the gradient at `x`. Both have shape (runs, d)."""
+        if isinstance(f, LocationCost):
             return f.sample_gradient(x, query.delta, query.draws) - f.gradient(x)
         if "sign" in query.draws:
-            return signed(query.delta, query.draws["sign"], cast(HardInstance, f).worst_error(x, query.update))
-        return isotropic(query.delta, x.shape[1], query.draws["noise"])
+            return signed_error(query.delta, query.draws["sign"], cast(HardInstance, f).worst_error(x, query.update))
+        return isotropic_noise(query.delta, x.shape[1], query.draws["noise"])
 
     def _compiled(self, f: Function) -> dict[str, Any]:
-        return {"push": signed} if "sign" in self.draws(f) else {"noise": isotropic}
+        return {"push": signed_error} if "sign" in self.draws(f) else {"noise": isotropic_noise}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,10 +67,10 @@ class Nonstochastic(Oracle):
     within_delta = True
 
     def gradient(self, f: Function, x: Array, query: Query) -> Array:
-        return f.gradient(x) + adversary(f, x, query)
+        return f.gradient(x) + adversary_error(f, x, query)
 
     def _compiled(self, f: Function) -> dict[str, Any]:
-        return {"push": signed}
+        return {"push": signed_error}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +92,7 @@ class Init(Oracle):
     def start(self, f: Function, query: Query) -> Array:
         reference = super().start(f, query)
         if not self.random:
-            return reference + adversary(f, reference, query)
+            return reference + adversary_error(f, reference, query)
         z = query.draws["start"]
         return reference + query.delta * z / namespace(z).linalg.vector_norm(z, axis=1, keepdims=True)
 
@@ -110,7 +111,7 @@ class Exact(Oracle):
         return {}
 
 
-def adversary(f: Function, x: Array, query: Query) -> Array:
+def adversary_error(f: Function, x: Array, query: Query) -> Array:
     """The searched error or the cost's own, scaled by delta and by each run's sign."""
     unit = cast(HardInstance, f).worst_error(x, query.update) if query.direction is None else query.direction
-    return signed(query.delta, query.sign, unit)
+    return signed_error(query.delta, query.sign, unit)

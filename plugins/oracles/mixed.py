@@ -1,21 +1,19 @@
 """Several sources of error at once, as in real training."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, get_args
 
 from repro_framework import Array, Draw, ErrorKind, FiniteSum, Function, InputError, Oracle, Query, namespace, option
 
-from .inexact import Init, Stochastic, adversary
-from .minibatch import Minibatch
-from .precision import Precision
-from .reorder import Reorder
-from .rounding import Rounding
+from .inexact import Init, Stochastic, adversary_error
+from .minibatch import Minibatch, Sampling
+from .precision import Precision, Reorder, Rounding
 
 Source = Literal["init", "minibatch", "reorder", "stochastic", "nonstochastic", "rounding"]
 
-_WORDS = {  # in the order in which they are applied
+_SOURCE_LABELS = {  # in the order in which they are applied
     "init": "random start",
     "minibatch": "row sampling",
     "reorder": "summation order",
@@ -36,7 +34,7 @@ class Mixed(Oracle):
         hint="For example, oracle.sources=[minibatch,rounding].",
     )
     batch: int = option(32, "rows per step", minimum=1, maximum=1e6)
-    sampling: Literal["replace", "reshuffle"] = option("replace", "replace, or reshuffle (each row once an epoch)")
+    sampling: Sampling = option("replace", "replace, or reshuffle (each row once an epoch)")
     same_rows: bool = option(False, "all runs sample the same rows, as with a fixed seed")
     sum_precision: Precision | Literal["float64"] = option("float32", "the format in which reorder adds")
     precision: Precision = option("float32", "float32, float16 or bfloat16")
@@ -48,7 +46,7 @@ class Mixed(Oracle):
         super().__post_init__()
         if not self.sources:
             raise InputError("oracle.sources is empty. For example, oracle.sources=[minibatch,rounding].")
-        object.__setattr__(self, "sources", tuple(source for source in _WORDS if source in self.sources))
+        object.__setattr__(self, "sources", tuple(source for source in _SOURCE_LABELS if source in self.sources))
 
     @property
     def random(self) -> bool:
@@ -73,20 +71,19 @@ class Mixed(Oracle):
         """Rows are still sampled, alike in all runs, so that each source is measured on the same training."""
         rows: tuple[Source, ...] = ("minibatch",) if "minibatch" in self.sources else ()
         return {
-            _WORDS[source]: replace(
+            _SOURCE_LABELS[source]: replace(
                 self, sources=(*rows, source), same_rows=self.same_rows or (bool(rows) and source != "minibatch")
             )
             for source in self.sources
         }
 
+    def tunable(self) -> Mapping[str, Sequence[Any]]:
+        return {"sampling": get_args(Sampling)}
+
     def draws(self, f: Function) -> Mapping[str, Draw]:
         parts = {"init": _START, "reorder": self._reorder, "stochastic": _NOISE, "rounding": self._rounding}
-        draws = {
-            name: draw
-            for source, part in parts.items()
-            if source in self.sources
-            for name, draw in part.draws(f).items()
-        }
+        chosen = [part for source, part in parts.items() if source in self.sources]
+        draws = {name: draw for part in chosen for name, draw in part.draws(f).items()}
         if "minibatch" in self.sources and isinstance(f, FiniteSum):
             draws["rows"] = replace(self._rows.draws(f)["rows"], shared=self.same_rows)
             if "order" in draws:
@@ -123,7 +120,7 @@ class Mixed(Oracle):
         if "stochastic" in self.sources:
             gradient = gradient + _NOISE.noise(f, x, query)
         if "nonstochastic" in self.sources:
-            gradient = gradient + adversary(f, x, query)
+            gradient = gradient + adversary_error(f, x, query)
         return self._rounding.rounded(gradient, query) if "rounding" in self.sources else gradient
 
     @cached_property

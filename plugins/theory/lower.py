@@ -1,22 +1,22 @@
-"""Lower bounds, which hold on the hard instances for every accurate method with fixed coefficients."""
+"""Lower bounds, which hold on the hard instances for every accurate method with fixed coefficients.
+
+The coefficients are found by probing, so a plugin's method gets the bounds without declaring anything.
+"""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from repro_framework import Bounds, Case, Theorem
+from repro_framework import Array, Bounds, Case, Plan, Theorem
 
 from ..algorithms.gradient_descent import is_gradient_descent
-from ..instances.finite_sum import TiltedLadders
 from ..instances.instance import Instance
-from ..instances.nonsmooth import Ladder, Plateau
-from ..instances.smooth import Ramp, Trough
-from ..instances.smooth_sc import Bowl, Chains
+from ..instances.nonsmooth import Ladder, Plateau, TiltedLadders
+from ..instances.smooth import Bowl, Chains, Ramp, Trough
 from ..oracles.inexact import Global, Init, Nonstochastic, Stochastic
-from .finite_sum import is_theorem_6_2
-from .precondition import Unmet, need
-from .span import Coefficients, coefficients, is_fixed_span
+from .references import is_theorem_6_2
+from .upper import UnmetPrecondition, need
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +33,10 @@ class LowerBounds(Theorem):
             need(case.setting.delta > 0, "delta above 0")
             need(case.accurate, "eps-accurate runs")
             need(not case.projected, "a projection that never acts")
-            fixed = is_gradient_descent(case.algorithm) or is_fixed_span(case.algorithm, case.plan)
+            fixed = is_gradient_descent(case.algorithm) or case.has_fixed_coefficients()
             need(fixed, "a method that adds up one gradient a step with fixed coefficients")
             return Bounds(lower=_BOUNDS[type(f)](case), lower_note=f"Theorem {f.theorem}")
-        except Unmet as unmet:
+        except UnmetPrecondition as unmet:
             return Bounds(lower_note=f"Theorem {f.theorem} needs {unmet}")
 
 
@@ -83,10 +83,57 @@ def _travel(case: Case) -> float:
     return max(0.0, 1 / mu - math.sqrt(2 * eps / mu)) if mu else 1 / (4 * eps)
 
 
+@dataclass(frozen=True)
+class Coefficients:
+    """A linear method's coefficients on a cost whose gradient holds the term mu x.
+
+    output: the weight of each gradient in the output.
+    descends: no coefficient is negative, and the latest gradient's is never 0 (Remark D.2).
+    least_start: the least weight that the start has in any queried point.
+    """
+
+    output: Array
+    descends: bool
+    least_start: float
+
+
 def _descending(case: Case) -> Coefficients:
-    found = coefficients(case.algorithm, case.plan, case.function.constants.mu)
+    found = _coefficients(case, case.function.constants.mu)
     need(found.descends, "coefficients that are never negative, and never 0 on the latest gradient")
     return found
+
+
+def _coefficients(case: Case, mu: float) -> Coefficients:
+    steps = case.plan.steps
+    if is_gradient_descent(case.algorithm) and steps.min() > 0 and mu * steps.max() < 1:
+        return _of_descent(case.plan, mu)
+    return _probed(case, mu)
+
+
+def _of_descent(plan: Plan, mu: float) -> Coefficients:
+    """In time O(T), where probing takes O(T^2). Step t keeps the share `kept[t]` of all that came before."""
+    n, kept = len(plan.steps), 1 - mu * plan.steps
+    shares = np.eye(1, n, n - 1)[0] if plan.weights is None else plan.weights / plan.weights.sum()
+    for t in range(n - 2, -1, -1):
+        shares[t] += kept[t + 1] * shares[t + 1]
+    return Coefficients(plan.steps * shares, bool(shares.min() >= 0), float(kept[:-1].prod()))
+
+
+def _probed(case: Case, mu: float) -> Coefficients:
+    """Gradient t is the unit vector t, and one more coordinate holds the start."""
+    n = len(case.plan.steps)
+    descends, least_start = True, 1.0
+
+    def answer(update: int, x: Array) -> Array:
+        nonlocal descends, least_start
+        descends = descends and (update == 0 or (x[0, :update].max() <= 0 and x[0, update - 1] < 0))
+        least_start = min(least_start, float(x[0, n]))
+        gradient = mu * x
+        gradient[0, update] += 1.0
+        return gradient
+
+    output = case.replay(np.eye(1, n + 1, n), answer)
+    return Coefficients(-output[0, :n], bool(descends and output[0, :n].max() <= 0), least_start)
 
 
 _BOUNDS = {

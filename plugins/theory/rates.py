@@ -8,12 +8,11 @@ import numpy as np
 from repro_framework import Bounds, Case, Constants, ErrorKind, Oracle, Term, Theorem
 
 from ..algorithms.gradient_descent import is_gradient_descent
-from ..algorithms.paper import Paper
+from ..algorithms.paper import Paper, has_schedule
 from ..algorithms.sample_mean import SampleMean
-from ..algorithms.schedules import has_schedule
-from ..instances.information import Location
+from ..instances.information import LocationCost
 from ..oracles.mixed import Mixed
-from .finite_sum import is_theorem_6_2
+from .references import is_theorem_6_2
 
 _EXPONENTIAL = "exp(-Omega(T)) delta^2"
 
@@ -71,7 +70,7 @@ def _column_of(oracle: Oracle) -> ErrorKind | None:
 def _is_covered(case: Case, row: str, column: ErrorKind) -> bool:
     """Whether a theorem gives the method that ran this rate."""
     plan, constants = case.plan, case.function.constants
-    if isinstance(case.function, Location) and type(case.algorithm) is SampleMean:  # Theorems B.1 and 6.4
+    if isinstance(case.function, LocationCost) and type(case.algorithm) is SampleMean:  # Theorems B.1 and 6.4
         return case.algorithm == SampleMean()
     if not is_gradient_descent(case.algorithm):
         return False

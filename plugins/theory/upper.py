@@ -1,4 +1,4 @@
-"""Upper bounds, which hold for every cost of a class."""
+"""Upper bounds, which hold for every cost of a class, and how any bound says that it does not apply."""
 
 import math
 import sys
@@ -10,11 +10,19 @@ import numpy as np
 from repro_framework import Bounds, Case, Plan, Theorem
 
 from ..algorithms.gradient_descent import is_gradient_descent
-from ..algorithms.schedules import has_schedule, nonsmooth_decay, smooth_decay, smooth_decay_offset
-from .finite_sum import is_theorem_6_2
-from .precondition import Unmet, need
+from ..algorithms.paper import has_schedule, nonsmooth_decay, smooth_decay, smooth_decay_offset
+from .references import is_theorem_6_2
 
 _SLACK = 1 + 1e-12  # so that a step computed as 1/L counts as 1/L
+
+
+class UnmetPrecondition(Exception):
+    """A precondition fails. The message completes the sentence "It needs ..."."""
+
+
+def need(condition: object, what: str) -> None:
+    if not condition:
+        raise UnmetPrecondition(what)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,16 +33,14 @@ class DescentBounds(Theorem):
         if not (case.oracle.within_delta or is_theorem_6_2(case)):
             return Bounds(upper_note=f"the error of {case.oracle} need not stay within delta")
         constants = case.function.constants
-        candidates = [
-            (theorems[case.setting.error], bound)
-            for applies, theorems, bound in (
-                (constants.L and constants.mu, _names("E.6", "E.8", "E.9"), _smooth_sc),
-                (constants.L, _names("E.1", "E.2", "E.5"), _smooth),
-                (constants.G and constants.mu, _names("F.5", "F.6", "F.7"), _nonsmooth_sc),
-                (constants.G and not constants.mu, _names("F.1", "F.3", "F.4"), _nonsmooth),
-            )
-            if constants.convex and applies
-        ]
+        classes = (  # with a theorem for each kind of error
+            (constants.L and constants.mu, ("E.6", "E.8", "E.9"), _smooth_sc),
+            (constants.L, ("E.1", "E.2", "E.5"), _smooth),
+            (constants.G and constants.mu, ("F.5", "F.6", "F.7"), _nonsmooth_sc),
+            (constants.G and not constants.mu, ("F.1", "F.3", "F.4"), _nonsmooth),
+        )
+        kind = ("stochastic", "nonstochastic", "init").index(case.setting.error)
+        candidates = [(theorems[kind], bound) for applies, theorems, bound in classes if constants.convex and applies]
         if not candidates:
             return Bounds(upper_note="the theorems need a convex cost that declares L or G")
         if not is_gradient_descent(case.algorithm):
@@ -55,17 +61,11 @@ class AccuracyCap(Theorem):
         return Bounds(upper=factor * case.setting.eps / constants.mu, upper_note=f"accuracy alone: {factor} eps/mu")
 
 
-def _names(stochastic: str, nonstochastic: str, init: str) -> dict[str, str]:
-    return {"stochastic": stochastic, "nonstochastic": nonstochastic, "init": init}
-
-
 def _attempt(theorem: str, bound: Callable[[Case], float], case: Case) -> Bounds:
     try:
-        # A bound that underflows is still above 0.
-        return Bounds(
-            upper=max(bound(case), sys.float_info.min * (case.setting.delta > 0)), upper_note=f"Theorem {theorem}"
-        )
-    except Unmet as unmet:
+        least = sys.float_info.min if case.setting.delta > 0 else 0.0  # a bound that underflows is still above 0
+        return Bounds(upper=max(bound(case), least), upper_note=f"Theorem {theorem}")
+    except UnmetPrecondition as unmet:
         return Bounds(upper_note=f"Theorem {theorem} needs {unmet}")
 
 

@@ -15,11 +15,11 @@ from .commands.resume import resume
 from .commands.sync import sync
 from .commands.ui import serve_ui
 from .composition import CONFIG_DIR, parse_value
-from .console import complain, warn
+from .console import print_error, warn
 from .help import help_text
-from .intake import load_plugin_files
 from .job import OUT_OF_MEMORY
 from .launch import launch
+from .parse import load_plugin_files
 from .signals import interrupt_on_signals
 
 _COMMANDS = {
@@ -48,19 +48,19 @@ def execute(arguments: list[str]) -> int:
         sys.stdout.flush()  # here, and not at exit, where a failure gives a traceback
         return status
     except InputError as error:
-        complain(str(error))
+        print_error(str(error))
         return 2
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except OSError as error:
-        complain(str(error))
+        print_error(str(error))
         return 1
     except MemoryError:
-        complain(OUT_OF_MEMORY)
+        print_error(OUT_OF_MEMORY)
         return 1
     except KeyboardInterrupt:
-        complain("Interrupted.")
+        print_error("Interrupted.")
         return 1
 
 
@@ -77,10 +77,10 @@ def _dispatch(arguments: list[str]) -> int:
     for origin, cause in registry.failures.items():
         warn(f"The plugin {origin} failed to load, and is skipped. {cause}")
 
-    words = [word for word in arguments if word not in files]
-    if "--help" in words or "-h" in words:
+    args = [word for word in arguments if word not in files]
+    if "--help" in args or "-h" in args:
         print(help_text(registry))
         return 0
-    if words and words[0] in _COMMANDS:
-        return _COMMANDS[words[0]](words[1:], registry)
+    if args and args[0] in _COMMANDS:
+        return _COMMANDS[args[0]](args[1:], registry)
     return launch(arguments, registry)

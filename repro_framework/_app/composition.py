@@ -7,24 +7,25 @@ from typing import Any
 
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.config_store import ConfigStore
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import ChoiceSweep, Override, RangeSweep
+from hydra.core.override_parser.types import ChoiceSweep, RangeSweep
 from hydra.core.plugins import Plugins
-from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.errors import MissingConfigException
 from hydra.plugins.search_path_plugin import SearchPathPlugin
+from omegaconf import OmegaConf
 
 from .._interfaces.errors import InputError, unknown_key
-from .._measurement.config import GROUPS, NUMBERS, automatic_data_config, component_config
-from .._registry import Registry, installed
+from .._measurement.keys import NUMBERS, automatic_data_config, component_config
+from .._measurement.limits import MOST_JOBS
+from .._measurement.overrides import parse_override
+from .._registry import DEFAULTS, GROUPS, Registry, installed
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # An installed package holds conf/; in a checkout it lies beside the package.
 CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf/config.yaml").exists() else _PACKAGE.parent / "conf"
 
 NO_JOBS = "The sweep has no jobs. Give each swept key at least one value, as in T=256,1024."
-_MOST_JOBS = 10_000
-_NESTED_KEY = re.compile(rf"({'|'.join([*GROUPS, 'study'])})\.[\w.]+=")
-_GROUP_CHOICE = re.compile(rf"\+*({'|'.join([*GROUPS, 'study'])})=(.*)")
+_NESTED_KEY = re.compile(rf"({'|'.join(GROUPS)})\.[\w.]+=")
+_GROUP_CHOICE = re.compile(rf"\+*({'|'.join(GROUPS)})=(.*)")
 
 
 class PresetFolders(SearchPathPlugin):
@@ -37,12 +38,15 @@ def store_options(registry: Registry) -> None:
     """Plain dicts are stored, since Hydra cannot override a frozen dataclass. The components validate themselves."""
     Plugins.instance().register(PresetFolders)
     store = ConfigStore.instance()
-    store.store(group="data", name="auto", node=automatic_data_config())
-    for name, entry in registry.options("metric").items():
-        store.store(group="metric", name=name, node=component_config(entry.component()), package=f"metric.{name}")
-    for group in ("oracle", "fn", "algo", "data"):
+    store.store(group="data", name=DEFAULTS["data"], node=automatic_data_config())
+    for group in GROUPS:
         for name, entry in registry.options(group).items():
-            node = {group: component_config(entry.component()), **entry.component.defaults}
+            place, defaults = f"{group}.{name}" if group == "metric" else group, entry.component.defaults
+            choices = [{f"override /{key}": value} for key, value in defaults.items() if key in GROUPS]
+            node = OmegaConf.create({"defaults": [*choices, "_self_"]} if choices else {})
+            for key, value in {place: component_config(entry.component()), **defaults}.items():
+                if key == place or key not in GROUPS:
+                    OmegaConf.update(node, key, value)
             store.store(group=group, name=name, node=node, package="_global_")
 
 
@@ -66,22 +70,15 @@ def hydra_arguments(arguments: list[str]) -> list[str]:
 
 def parse_value(word: str) -> Any:
     """The value of one key=value, as Hydra reads it."""
-    override = _parse(word)
+    override = parse_override(word)
     if override.is_sweep_override():
         raise InputError(f"{override.key_or_group} cannot be swept. Put several values in brackets: [first,second].")
     return override.value()
 
 
-def _parse(word: str) -> Override:
-    try:
-        return OverridesParser.create().parse_overrides([word])[0]  # whose error names the word
-    except HydraException as error:
-        raise as_input_error(error) from None
-
-
 def _check_choice(word: str) -> None:
     """Hydra would crash on fn=1 or fn=null, and would merge the two options of fn=[smooth,hinge] into one."""
-    override = _parse(word)
+    override = parse_override(word)
     group = override.key_or_group
     if override.is_sweep_override():
         return
@@ -94,7 +91,7 @@ def _check_choice(word: str) -> None:
 def _check_sweep(words: list[str]) -> None:
     """Hydra lists all the jobs before it starts one, and ends an empty sweep in silence."""
     counts: dict[str, float] = {}
-    for override in (_parse(word) for word in words if "," in word or "(" in word):
+    for override in map(parse_override, words):
         sweep = override.value()
         if isinstance(sweep, RangeSweep):
             steps = ((sweep.stop or 0) - (sweep.start or 0)) / sweep.step if sweep.step else 0
@@ -104,9 +101,9 @@ def _check_sweep(words: list[str]) -> None:
     jobs = math.prod(map(float, counts.values()))
     if not jobs:
         raise InputError(NO_JOBS)
-    if jobs > _MOST_JOBS:
+    if jobs > MOST_JOBS:
         raise InputError(
-            f"The sweep has {jobs:.6g} jobs, and the limit is {_MOST_JOBS}. "
+            f"The sweep has {jobs:.6g} jobs, and the limit is {MOST_JOBS}. "
             f"Give fewer values to {' or '.join(counts)}, or split it into several commands."
         )
 
@@ -120,10 +117,8 @@ def as_input_error(error: Exception) -> InputError:
         return installed().missing(group, name, list(error.options))
     if found := re.search(r"Could not load 'metric/(.*)'", text):  # an item of a list
         return installed().missing("metric", found[1], list(installed().options("metric")))
-    if isinstance(error, OverrideParseException):
-        return InputError(f"Cannot read {error.override}. Write key=value, and quote a value with special characters.")
     if found := re.match(r"Could not override '([^'.]+)", text):
-        return unknown_key(found[1], [*GROUPS, *NUMBERS, "study", "plugin_files"])
+        return unknown_key(found[1], [*GROUPS, *NUMBERS, "plugin_files"])
     if found := re.match(r"Multiple values for (\w+)", text):
         return InputError(f"{found[1]} already has an option. Write {found[1]}=... without the plus sign.")
     if found := re.match(r"Ambiguous value for argument '\+*(.*)'", text):

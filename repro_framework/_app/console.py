@@ -2,18 +2,15 @@
 
 import os
 import sys
-import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
 from .._measurement.run import Progress
 
-WIDTH = 110
 
-
-def say(text: str) -> None:
+def print_result(text: str) -> None:
     _write(sys.stdout, f"{text}\n")
 
 
@@ -21,7 +18,7 @@ def warn(message: str) -> None:
     _to_stderr(f"warning: {message}")
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     _to_stderr(f"error: {message}")
 
 
@@ -40,16 +37,6 @@ def _write(stream: TextIO, text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or what is buffered fails again at exit
         if not isinstance(error, BrokenPipeError):
             raise OSError(f"Cannot print the output: {error.strerror}.") from None
-
-
-def columns(rows: Sequence[Sequence[str]], indent: str = "") -> str:
-    """Rows of equally many cells, aligned."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows)
-
-
-def paragraph(text: str, indent: str = "") -> str:
-    return textwrap.fill(text, WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False)
 
 
 def short_path(path: Path) -> str:

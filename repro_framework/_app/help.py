@@ -5,12 +5,11 @@ from dataclasses import fields
 from pathlib import Path
 
 from .._interfaces.component import Component, summary
-from .._interfaces.fields import as_typed, help_of
-from .._measurement.config import NUMBERS, component_config
+from .._interfaces.fields import format_value, help_of
+from .._measurement.keys import NUMBERS, component_config
 from .._measurement.spec import Spec
-from .._registry import Registry
-from .console import columns
-from .studies import KINDS
+from .._registry import DEFAULTS, GROUPS, Registry
+from .._results.render import columns
 
 _HEAD = """\
 usage: python -m repro_framework [-m] [key=value ...]      (or: repro-framework ...)
@@ -35,16 +34,6 @@ Commands
   plugins                 list every component with its origin and keys, and the plugins that failed to load
   check [algo=NAME ...]   run the conformance suite on these components, on those of plugin_files, or on all"""
 
-_GROUPS = {
-    "study": "what to find out (default: measure)",
-    "oracle": "the source of error (default: stochastic)",
-    "fn": "the cost (default: smooth)",
-    "algo": "the method (default: paper)",
-    "metric": "what is compared: one option, or a list (default: [parameter,prediction,loss])",
-    "data": "for the costs that are fitted to data (default: auto, the bundled set that suits the cost)",
-    "backend": "where the arrays live (default: numpy)",
-}
-
 _TAIL = """\
 Results go to a new folder under outputs/ (or hydra.run.dir=FOLDER), and to MLflow at outputs/mlflow.db
 (or MLFLOW_TRACKING_URI). --cfg job prints the composed config, --version the version, and --hydra-help Hydra's flags.
@@ -52,17 +41,17 @@ Exit status: 0 done, even if inaccurate or diverged; 2 bad input; 3 an audit's t
 
 
 def help_text(registry: Registry) -> str:
-    keys = [(f"{f.name}={as_typed(f.default)}", help_of(f)) for f in fields(Spec) if f.name in NUMBERS]
+    keys = [(f"{f.name}={format_value(f.default)}", help_of(f)) for f in fields(Spec) if f.name in NUMBERS]
     sections = [
         _HEAD,
         "Keys\n" + columns([*keys, ("plugin_files=[]", "loose Python files whose components to add")], "  "),
     ]
-    for group, purpose in _GROUPS.items():
+    for group, purpose in GROUPS.items():
         options = [entry.component for entry in registry.options(group).values()]
         rows = [(option.name, summary(option)) for option in options]
         rows += [(name, preset_summary(preset.path)) for name, preset in registry.presets(group).items()]
-        rows += _study_key_rows() if group == "study" else _key_rows(options)
-        sections.append(f"{group}=  {purpose}\n" + columns(rows, "  "))
+        rows += _key_rows(options)
+        sections.append(f"{group}=  {purpose} (default: {format_value(DEFAULTS[group])})\n" + columns(rows))
     return "\n\n".join([*sections, _TAIL])
 
 
@@ -75,7 +64,9 @@ def preset_summary(path: Path) -> str:
 def keys_of(option: type[Component]) -> list[tuple[str, str]]:
     """Each key with its default, and its help line."""
     prefix, values = f"metric.{option.name}" if option.group == "metric" else option.group, component_config(option())
-    return [(f"{prefix}.{f.name}={as_typed(values[f.name])}", help_of(f)) for f in fields(option) if f.name in values]
+    return [
+        (f"{prefix}.{f.name}={format_value(values[f.name])}", help_of(f)) for f in fields(option) if f.name in values
+    ]
 
 
 def _key_rows(options: list[type[Component]]) -> list[tuple[str, str]]:
@@ -87,11 +78,5 @@ def _key_rows(options: list[type[Component]]) -> list[tuple[str, str]]:
     return [
         (f"  {key}", text if len(names) == len(options) else f"({', '.join(names)}) {text}")
         for (key, text), names in takers.items()
+        if not text.startswith("for presets")
     ]
-
-
-def _study_key_rows() -> list[tuple[str, str]]:
-    first_names = {kind.study: name for name, kind in reversed(KINDS.items())}
-    keys = [(name, key) for cls, name in reversed(first_names.items()) for key in fields(cls)]
-    shown = [(name, key) for name, key in keys if not help_of(key).startswith("for presets")]
-    return [(f"  study.{key.name}={as_typed(key.default)}", f"({name}) {help_of(key)}") for name, key in shown]

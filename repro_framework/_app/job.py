@@ -1,14 +1,13 @@
 """One job: from its config to its run folder, its MLflow run and its table."""
 
 import os
-import secrets
 import shlex
 import shutil
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import chdir
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 
 from hydra.conf import HydraConf
@@ -17,17 +16,20 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from .._interfaces.errors import ContractError, InputError
-from .._measurement.run import Progress, run
-from .console import complain, progress_bar, short_path, warn
-from .folder import Arrays, RunFolder, WriteError
-from .intake import read_request, stored_values
-from .journal import Journal
+from .._interfaces.study import Study
+from .._measurement.keys import automatic_data_config, to_config
+from .._measurement.spec import spec_of
+from .._results.base import StudyResult
+from .._results.folder import RunFolder, WriteError
+from .._results.provenance import provenance
+from .._studies.execution import finish
+from .._studies.journal import Journal
+from .._studies.supplier import Supplier
+from .console import print_error, progress_bar, short_path, warn
 from .objective import objectives
-from .publish import has_numbers, publish, tell
-from .record import Record, environment, exit_status, input_hashes, measurement_fields, new_record, origins
-from .request import Request
+from .parse import parse_request
+from .publish import print_findings, publish
 from .signals import interrupt_on_signals, uninterrupted
-from .studies import KINDS
 from .tracking.location import Location
 from .tracking.tracker import tracker_for
 
@@ -35,9 +37,8 @@ LAUNCH_VARIABLE = "REPRO_FRAMEWORK_LAUNCH"  # names one command's folder, and ma
 OUT_OF_MEMORY = "Out of memory. Lower runs, or the size of the problem."
 
 
-def new_launch() -> str:
-    """The suffix keeps apart the folders of commands started in the same second."""
-    return f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(3)}"
+def new_job(launch: str, overrides: list[str]) -> StudyResult:
+    return StudyResult(launch=launch, overrides=tuple(overrides), title=" ".join(overrides), **provenance({}))
 
 
 def user_overrides(hydra: HydraConf) -> list[str]:
@@ -49,106 +50,92 @@ def run_job(config: DictConfig) -> float | list[float]:
     hydra = HydraConfig.get()
     alone = hydra.mode != RunMode.MULTIRUN  # a sweep's summary speaks for its jobs, and goes on after a failure
     interrupt_on_signals()  # a scheduler cancels a job with SIGTERM
-    record, directory = new_record(os.environ[LAUNCH_VARIABLE], user_overrides(hydra)), Path(hydra.runtime.cwd)
+    job, directory = new_job(os.environ[LAUNCH_VARIABLE], user_overrides(hydra)), Path(hydra.runtime.cwd)
     training_directory = Path.cwd()  # the job's own folder, under hydra.job.chdir=true
 
-    def read() -> Request:
-        request = read_request(config, record["overrides"], directory)
-        return replace(request, training_directory=training_directory)
+    def parse() -> tuple[Study, Supplier]:
+        study, runs = parse_request(config, job, directory)
+        runs.directory = training_directory
+        return study, runs
 
     try:
         with chdir(directory):  # where the user's relative paths start
-            _carry_out(read, record, RunFolder(Path(hydra.runtime.output_dir)), directory, alone=alone)
-        status = exit_status([record])
+            result = _carry_out(parse, job, RunFolder(Path(hydra.runtime.output_dir)), alone=alone)
     except OSError as error:  # Hydra would add words of its own
-        complain(str(error))
-        status = 1
+        print_error(str(error))
+        result = _failed(job, error)
     if alone:
-        raise SystemExit(status)
-    return objectives(record, hydra.sweeper)
+        raise SystemExit(result._exit_status)
+    return objectives(result, hydra.sweeper)
 
 
-def repeat_job(stored: Record, folder: RunFolder, *, launch: str = "", resume: bool = False) -> Record:
-    """Run a stored record's config, and return the new record."""
+def repeat_job(stored: StudyResult, folder: RunFolder, *, launch: str = "", resume: bool = False) -> StudyResult:
+    """Run a stored result's config."""
+    job = new_job(launch or stored.launch, list(stored.overrides))
+    # A stored config has only the keys that had a meaning for its runs.
+    config = {**to_config(spec_of()), **stored.config, "data": stored.config["data"] or automatic_data_config()}
     try:
-        request = read_request(stored_values(stored["config"]), stored["overrides"], Path.cwd())
+        request = parse_request(config, job, Path.cwd())
     except InputError as error:
-        first = stored["environment"]["directory"]
-        moved = f" It was first run in {first}, and relative paths start from here." * (Path(first) != Path.cwd())
-        raise InputError(f"{error}{moved}") from None
-    record = new_record(launch or stored["launch"], stored["overrides"])
+        if Path(first := stored.environment["directory"]) == Path.cwd():
+            raise
+        raise InputError(f"{error} It was first run in {first}, and relative paths start from here.") from None
     folder.path.mkdir(parents=True, exist_ok=resume)
-    _carry_out(lambda: request, record, folder, Path.cwd(), alone=True, resume=resume)
-    return record
+    return _carry_out(lambda: request, job, folder, alone=True, resume=resume)
 
 
 def _carry_out(
-    read: Callable[[], Request],
-    record: Record,
+    parse: Callable[[], tuple[Study, Supplier]],
+    job: StudyResult,
     folder: RunFolder,
-    directory: Path,
     *,
     alone: bool,
     resume: bool = False,
-) -> None:
-    tracker, journal = tracker_for(Location.current(directory)), None
-    arrays: Arrays = {}
+) -> StudyResult:
+    tracker, runs, journal = tracker_for(Location.current(Path.cwd())), None, None
     try:
-        request = read()
-        record |= {"study": request.config["study"]["name"], "config": request.config, "title": request.title}
-        record |= {"origins": origins(request.config), "inputs": input_hashes(request.config)}
-        record |= {"warnings": request.warnings, "notes": request.notes, "environment": environment()}
-        if request.study is not None:
-            request.journal = journal = Journal(folder, record, resume=resume)
+        study, runs = parse()
+        runs.job = replace(runs.job, **provenance(runs.job.config))
+        if getattr(study, "_is_journalled", True):
+            runs.journal = journal = Journal(folder, runs.job._record(), warn, resume=resume)
         with uninterrupted():  # half an import or half a schema could not log the interruption
-            tracker.start(record)
-        with progress_bar() as progress:
-            _work(request, record, arrays, progress)
-        record["notes"] += journal.notes() if journal else []
+            runs.job = replace(runs.job, mlflow_run_id=tracker.start(runs.job))
+        with progress_bar() as runs.progress:
+            result = finish(study, runs)
+        result = replace(result, notes=(*result.notes, *(journal.notes() if journal else ())))
     except BaseException as error:
-        record |= _failure(error)
+        if not isinstance(error, KeyboardInterrupt | MemoryError | InputError | ContractError | WriteError):
+            traceback.print_exception(error)
+        result = _failed(runs.unfinished() if runs else job, error)
 
     go_on = f"To go on from what is finished: repro-framework resume {shlex.quote(short_path(folder.path))}"
     with uninterrupted():
         try:
-            folder.save(record, arrays)
+            folder.save(record := result._record(), result._arrays())
         except WriteError as error:
-            tracker.abandon(record)
-            if has_numbers(record):  # the terminal is now the only place for them
-                tell(record)
-            raise WriteError(f"The result is not saved. {error}" + f"\n{go_on}" * bool(journal)) from None
-        publish(record, folder, tracker, alone)
-    if alone and record["status"] == "failed":
-        complain(record["error"])
-    if journal and "error" in record and not record.get("bad_input") and not _nothing_trained(record):
+            tracker.abandon(result)
+            print_findings(result)  # the terminal is now the only place for them
+            raise WriteError("\n".join([f"The result is not saved. {error}", *([go_on] if journal else [])])) from None
+        publish(replace(result, warnings=tuple(record["warnings"])), folder, tracker, alone)
+    if alone and result.status == "failed":
+        print_error(str(result.error))
+    has_nothing = result.status == "failed" and getattr(result, "seeds", None) == ()
+    if journal and result.error and not result.bad_input and not has_nothing:
         warn(go_on)
-    elif record["config"]:
+    elif result.config:
         shutil.rmtree(folder.journal, ignore_errors=True)
-    if record["status"] == "interrupted":
+    if result.status == "interrupted":
         raise KeyboardInterrupt
+    return result
 
 
-def _work(request: Request, record: Record, arrays: Arrays, progress: Progress) -> None:
-    if request.study is not None:
-        KINDS[record["study"]].work(request, record, arrays, progress)
-        return
-    result = run(request.spec, progress)
-    record |= measurement_fields(result)
-    record |= {"warnings": [*request.warnings, *result.warnings], "notes": [*result.notes, *request.notes]}
-    arrays["outputs"] = result.outputs
-
-
-def _failure(error: BaseException) -> Record:
+def _failed(job: StudyResult, error: BaseException) -> StudyResult:
+    job = replace(job, total_seconds=time.time() - job.started)
     if isinstance(error, KeyboardInterrupt):
-        return {"status": "interrupted", "error": "Interrupted."}
+        return replace(job, status="interrupted", error="Interrupted.")
+    message = f"{type(error).__name__}: {error}"
     if isinstance(error, MemoryError):
-        return {"status": "failed", "error": f"{OUT_OF_MEMORY} {error}".strip(), "bad_input": False}
-    explained = isinstance(error, InputError | ContractError | WriteError)
-    if not explained:
-        traceback.print_exception(error)
-    message = str(error) if explained else f"{type(error).__name__}: {error}"
-    return {"status": "failed", "error": message, "bad_input": isinstance(error, InputError)}
-
-
-def _nothing_trained(record: Record) -> bool:
-    return record["status"] == "failed" and record.get("seeds") == []
+        message = f"{OUT_OF_MEMORY} {error}".strip()
+    elif isinstance(error, InputError | ContractError | WriteError):
+        message = str(error)
+    return replace(job, status="failed", error=message, bad_input=isinstance(error, InputError))

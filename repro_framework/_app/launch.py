@@ -15,12 +15,13 @@ from omegaconf.errors import OmegaConfBaseException
 
 from .._interfaces.errors import InputError
 from .._registry import Registry
+from .._results.base import StudyResult
+from .._results.folder import RESULT, write_error
+from .._results.provenance import new_launch
 from .composition import CONFIG_DIR, NO_JOBS, as_input_error, hydra_arguments, store_options
-from .console import complain
-from .folder import RESULT, write_error
-from .intake import read_request
-from .job import LAUNCH_VARIABLE, new_launch, run_job, user_overrides
-from .record import new_record
+from .console import print_error
+from .job import LAUNCH_VARIABLE, new_job, run_job, user_overrides
+from .parse import parse_request
 from .signals import uninterrupted
 from .sweep import summarise
 
@@ -35,9 +36,9 @@ class LaunchCallback(Callback):
     def on_run_start(self, config: DictConfig, **kwargs: Any) -> None:
         try:
             job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-            read_request(job, user_overrides(config.hydra), Path.cwd())
+            parse_request(job, StudyResult(overrides=tuple(user_overrides(config.hydra))), Path.cwd())
         except InputError as error:
-            complain(str(error))
+            print_error(str(error))
             raise SystemExit(2) from None  # Hydra would turn any other exception into a warning, and go on
         except (Exception, SystemExit):
             return  # the job meets it again, and records it
@@ -55,7 +56,7 @@ def launch(arguments: list[str], registry: Registry) -> int:
     if hasattr(argparse.ArgumentParser, "_check_help"):  # Python 3.14 refuses one of Hydra 1.3's help texts
         setattr(argparse.ArgumentParser, "_check_help", lambda self, action: None)  # noqa: B010
     LaunchCallback.sweep_directory = None
-    status, sweep = 0, new_record(os.environ[LAUNCH_VARIABLE], [word for word in arguments if "=" in word])
+    status, sweep = 0, new_job(os.environ[LAUNCH_VARIABLE], [word for word in arguments if "=" in word])
     try:
         hydra.main(config_path=str(CONFIG_DIR), config_name="config", version_base="1.3")(run_job)()
     except SystemExit as stop:

@@ -12,8 +12,7 @@ from .._interfaces.algorithm import Algorithm, State
 from .._interfaces.arrays import Array
 from .._interfaces.function import Constants, Function
 from .batched import Call
-from .failure import require
-from .fixtures import DIMENSION, RUNS, UPDATES, Bowl, normal, settings
+from .fixtures import DIMENSION, RUNS, UPDATES, Failed, SmallQuadratic, normal, require, settings
 
 _FULL_COST = 3
 _ENOUGH_UPDATES = 256  # to pass the end of an epoch or a warm-up
@@ -21,7 +20,7 @@ _SCALES = np.array([1e-6, 1e-2, 1.0, 1e2, 1e6])[:, None]  # one for each run, to
 
 
 @dataclass
-class _Gradients:
+class _NoisyGradients:
     """Noisy gradients, which also stand in for the Sample. Each run's noise is its own."""
 
     f: Function
@@ -29,7 +28,7 @@ class _Gradients:
     update: int = 0
     calls: int = 0
 
-    def sample(self) -> "_Gradients":
+    def sample(self) -> "_NoisyGradients":
         return self
 
     def gradient(self, x: Array) -> Array:
@@ -42,16 +41,16 @@ class _Gradients:
 
 
 def calls(algorithm: Algorithm) -> Iterator[Call]:
-    yield Call("update", partial(_last_iterate, algorithm), Bowl(), _inputs(), (DIMENSION,))
+    yield Call("update", partial(_last_iterate, algorithm), SmallQuadratic(), _inputs(), (DIMENSION,))
     inputs = _inputs()
     scaled = {"x0": inputs["x0"] * _SCALES, "noise": inputs["noise"] * _SCALES[:, :, None]}
-    yield Call("update", partial(_last_iterate, algorithm), Bowl(), scaled, (DIMENSION,))
+    yield Call("update", partial(_last_iterate, algorithm), SmallQuadratic(), scaled, (DIMENSION,))
 
 
 def keeps_its_state(algorithm: Algorithm) -> None:
     """The engine replaces the iterate when it projects, and holds on to earlier ones."""
     inputs, algorithm = _inputs(), _resolved(algorithm, _calls_for(algorithm))
-    gradients, state = _Gradients(Bowl(), inputs["noise"]), algorithm.init(inputs["x0"])
+    gradients, state = _NoisyGradients(SmallQuadratic(), inputs["noise"]), algorithm.init(inputs["x0"])
     for gradients.update in range(algorithm.count_updates(_calls_for(algorithm), _FULL_COST)):
         require(isinstance(state, State), "init and update must return a State, or a dataclass derived from it.")
         before = deepcopy(state)
@@ -64,21 +63,16 @@ def keeps_its_state(algorithm: Algorithm) -> None:
 
 
 def plans(algorithm: Algorithm) -> None:
-    for setting, constants in product(
-        settings(algorithm), (Bowl.constants, Constants(convex=True, G=1.0), Constants())
-    ):
-        T = _calls_for(algorithm)
-        n = algorithm.count_updates(T, _FULL_COST)
+    T, classes = _calls_for(algorithm), (SmallQuadratic.constants, Constants(convex=True, G=1.0), Constants())
+    n = algorithm.count_updates(T, _FULL_COST)
+    for setting, constants in product(settings(algorithm), classes):
         setting = replace(setting, T=T, updates=n, full_cost=_FULL_COST)
         plan = algorithm.resolved(setting, constants).plan(setting, constants)
         for name, values in (("steps", plan.steps), ("weights", np.ones(n) if plan.weights is None else plan.weights)):
-            require(
-                np.shape(values) == (n,),
-                f"The plan's {name} have shape {np.shape(values)}. Give setting.updates of them.",
-            )
-            require(
-                np.isfinite(values).all(), f"The plan's {name} are not finite. Any of the constants may be None or 0."
-            )
+            if np.shape(values) != (n,):
+                raise Failed(f"The plan's {name} have shape {np.shape(values)}. Give setting.updates of them.")
+            if not np.isfinite(values).all():
+                raise Failed(f"The plan's {name} are not finite. Any of the constants may be None or 0.")
         weighted = plan.weights is None or (plan.weights.min() >= 0 and plan.weights.max() > 0)
         require(weighted, "The plan's weights cannot make a mean. Keep them at 0 or above, and not all 0.")
 
@@ -86,7 +80,7 @@ def plans(algorithm: Algorithm) -> None:
 def budget(algorithm: Algorithm) -> None:
     for T in (UPDATES, 50, _calls_for(algorithm)):
         inputs = _inputs()
-        gradients = _Gradients(Bowl(), inputs["noise"])
+        gradients = _NoisyGradients(SmallQuadratic(), inputs["noise"])
         _run(algorithm, gradients, inputs["x0"], T)
         require(
             gradients.calls <= T,
@@ -104,9 +98,8 @@ def _calls_for(algorithm: Algorithm) -> int:
 
 def _resolved(algorithm: Algorithm, T: int) -> Algorithm:
     updates = max(1, algorithm.count_updates(T, _FULL_COST))
-    resolved = algorithm.resolved(
-        replace(settings(algorithm)[0], T=T, updates=updates, full_cost=_FULL_COST), Bowl.constants
-    )
+    setting = replace(settings(algorithm)[0], T=T, updates=updates, full_cost=_FULL_COST)
+    resolved = algorithm.resolved(setting, SmallQuadratic.constants)
     require(isinstance(resolved, Algorithm), "resolved must return the method, as in dataclasses.replace(self, ...).")
     return resolved
 
@@ -116,10 +109,10 @@ def _inputs() -> dict[str, Array]:
 
 
 def _last_iterate(algorithm: Algorithm, f: Function, x0: Array, noise: Array) -> Array:
-    return _run(algorithm, _Gradients(f, noise), x0, _calls_for(algorithm))
+    return _run(algorithm, _NoisyGradients(f, noise), x0, _calls_for(algorithm))
 
 
-def _run(algorithm: Algorithm, gradients: _Gradients, x0: Array, T: int) -> Array:
+def _run(algorithm: Algorithm, gradients: _NoisyGradients, x0: Array, T: int) -> Array:
     algorithm = _resolved(algorithm, T)
     state = algorithm.init(x0)
     for gradients.update in range(algorithm.count_updates(T, _FULL_COST)):

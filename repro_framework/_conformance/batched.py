@@ -10,8 +10,7 @@ import numpy as np
 from .._engine.backend import NUMPY, Backend
 from .._interfaces.arrays import Array, HostArray
 from .._interfaces.function import Function
-from .failure import Failed, NotApplicable, require
-from .fixtures import RUNS
+from .fixtures import RUNS, Failed, NotApplicable, require
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,9 @@ def purity(call: Call) -> None:
     before = {name: value.copy() for name, value in vars(f).items() if isinstance(value, np.ndarray | list | dict)}
     scalars = dict(vars(f))
     call.method(f, **inputs)
-    mend = "Build a new array, as x = x - y does, where x -= y changes the old one."
+    fix = "Build a new array, as x = x - y does, where x -= y changes the old one."
     for name, values in inputs.items():
-        require(np.array_equal(values, call.inputs[name]), f"{call.name} changes its argument {name}. {mend}")
+        require(np.array_equal(values, call.inputs[name]), f"{call.name} changes its argument {name}. {fix}")
     for name, value in vars(f).items():
         kept = value is scalars.get(name) and (name not in before or _unchanged(value, before[name]))
         require(kept, f"{call.name} changes the cost's attribute {name}. Set attributes in __init__ only.")
@@ -79,13 +78,13 @@ def independence(call: Call) -> None:
 def backend_neutrality(call: Call) -> None:
     if call.on_host:
         raise NotApplicable("it is only ever given NumPy arrays")
-    mend = "Call xp = namespace(x) and its functions in place of NumPy's, and keep arrays as attributes of the cost."
+    fix = "Call xp = namespace(x) and its functions in place of NumPy's, and keep arrays as attributes of the cost."
     try:
         found = call.answer(backend=strict_backend())
     except Exception as error:
         cause = str(error).partition("\n")[0]
-        raise Failed(f"{call.name} would not run on a GPU ({type(error).__name__}: {cause}). {mend}") from error
-    require(_close(found, call.answer()), f"{call.name} gives other numbers on another backend. {mend}")
+        raise Failed(f"{call.name} would not run on a GPU ({type(error).__name__}: {cause}). {fix}") from error
+    require(_close(found, call.answer()), f"{call.name} gives other numbers on another backend. {fix}")
 
 
 def strict_backend() -> Backend:

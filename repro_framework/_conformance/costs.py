@@ -9,8 +9,7 @@ import numpy as np
 from .._interfaces.arrays import Array, HostArray, namespace
 from .._interfaces.function import FiniteSum, Function, FunctionClass, HardInstance, Predictor
 from .batched import Call
-from .failure import require
-from .fixtures import RUNS, normal, settings
+from .fixtures import RUNS, Failed, normal, require, settings
 
 _POINTS = 120
 _SLACK = 1e-7
@@ -70,14 +69,10 @@ def constants(fn: FunctionClass) -> None:
         c = f.constants
         far = x if c.mu else np.vstack([x, f.start + 1e4 * (x - f.start)])  # without mu, G is promised everywhere
         steepest = np.nanmax(np.linalg.norm(f.gradient(far), axis=1))
-        require(
-            c.G is None or steepest <= c.G * (1 + _SLACK),
-            f"A gradient has length {steepest:.4g}. Raise G from {c.G}, or leave it out.",
-        )
-        require(
-            c.R is None or c.D is None or c.R <= c.D,
-            f"D={c.D} is below R={c.R}, so the ball may hold no optimum. Raise D.",
-        )
+        if c.G is not None and not steepest <= c.G * (1 + _SLACK):
+            raise Failed(f"A gradient has length {steepest:.4g}. Raise G from {c.G}, or leave it out.")
+        if c.R is not None and c.D is not None and not c.R <= c.D:
+            raise Failed(f"D={c.D} is below R={c.R}, so the ball may hold no optimum. Raise D.")
         if isinstance(f, HardInstance):
             longest = max(np.linalg.norm(_worst_error(f, x, update), axis=1).max() for update in (0, 1, 5))
             require(longest <= 1 + _SLACK, f"worst_error has length {longest:.4g}. Scale it to at most 1.")
@@ -93,13 +88,11 @@ def _check_curvature(f: Function, x: HostArray) -> None:
             change = (f.gradient(x + lengths * u) - gradient) / lengths
             most = max(most, float(np.linalg.norm(change, axis=1).max()))
             least = float((change * u).sum(axis=1).min())
-            require(
-                c.L is None or most <= c.L * (1 + 1e-6),
-                f"The gradient changes at the rate {most:.4g}. Raise L from {c.L}, or leave it out.",
-            )
+            if c.L is not None and not most <= c.L * (1 + 1e-6):
+                raise Failed(f"The gradient changes at the rate {most:.4g}. Raise L from {c.L}, or leave it out.")
             if c.convex and least < c.mu - 1e-6 * (c.mu + most):
-                mend = "Remove convex=True" if least < -1e-6 * most else f"Lower mu from {c.mu}"
-                require(False, f"The cost has curvature {least:.4g} along some segment. {mend}.")
+                fix = "Remove convex=True" if least < -1e-6 * most else f"Lower mu from {c.mu}"
+                raise Failed(f"The cost has curvature {least:.4g} along some segment. {fix}.")
             turned = (most * u - change if seeking_least else change) + 1e-3 * (most or 1.0) * u
             u = turned / np.linalg.norm(turned, axis=1, keepdims=True)
 
@@ -118,13 +111,12 @@ def _check_optimum(f: Function, x: HostArray) -> None:
     values, gradient, c = f.value(x), f.gradient(x), f.constants
     least = float(values.min()) if f.optimum is None else f.optimum
     slack, steepness = _SLACK * (1 + abs(least)), np.linalg.norm(gradient, axis=1)
-    mend = "Correct it, or set it to None."
-    require(values.min() >= least - slack, f"value reaches {values.min():.8g}, below optimum = {least:.8g}. {mend}")
+    fix = "Correct it, or set it to None."
+    require(values.min() >= least - slack, f"value reaches {values.min():.8g}, below optimum = {least:.8g}. {fix}")
     if c.convex and c.mu:
         floor = (values - steepness**2 / (2 * c.mu)).max()
-        require(
-            floor <= least + slack, f"With this mu no value is below {floor:.8g}, yet optimum = {least:.8g}. {mend}"
-        )
+        if not floor <= least + slack:
+            raise Failed(f"With this mu no value is below {floor:.8g}, yet optimum = {least:.8g}. {fix}")
     if c.convex and c.R is not None:  # each tangent plane is a floor under the cost on the ball
         floor = (values + (gradient * (f.start - x)).sum(axis=1) - steepness * c.R).max()
         require(

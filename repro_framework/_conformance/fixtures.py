@@ -1,4 +1,4 @@
-"""Small costs, outputs and settings on which components are tried."""
+"""What the checks share: how one ends, and the small costs, outputs and settings on which components are tried."""
 
 from typing import get_args
 
@@ -8,6 +8,20 @@ from .._interfaces.arrays import Array, HostArray, namespace
 from .._interfaces.component import Component
 from .._interfaces.function import Constants, FiniteSum, Function, HardInstance
 from .._interfaces.setting import ErrorKind, Setting
+
+
+class Failed(Exception):
+    """The message says what is wrong, and how to fix it."""
+
+
+class NotApplicable(Exception):
+    """The message says why there was nothing to check."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise Failed(message)
+
 
 RUNS, DIMENSION, UPDATES = 5, 3, 12  # all different, so that a mixed-up axis shows
 
@@ -22,15 +36,13 @@ def normal(*shape: int, seed: int = 0) -> HostArray:
     return np.random.default_rng(seed).standard_normal(shape)
 
 
-class Bowl(Function):
+class SmallQuadratic(Function):
     optimum = 0.0
     constants = Constants(convex=True, L=1.0, mu=0.25, R=2.0, D=4.0)
 
     def __init__(self, dimension: int = DIMENSION) -> None:
-        self.start, self.curvatures = (
-            np.resize([1.0, -1.0], dimension) / dimension**0.5,
-            np.linspace(0.25, 1, dimension),
-        )
+        self.start = np.resize([1.0, -1.0], dimension) / dimension**0.5
+        self.curvatures = np.linspace(0.25, 1, dimension)
 
     def value(self, x: Array) -> Array:
         return namespace(x).sum(self.curvatures * x * x, axis=1) / 2
@@ -39,7 +51,7 @@ class Bowl(Function):
         return self.curvatures * x
 
 
-class TiltedBowls(Bowl, FiniteSum):
+class TiltedQuadratics(SmallQuadratic, FiniteSum):
     terms = 4
 
     def batch_gradient(self, x: Array, rows: Array) -> Array:
@@ -47,7 +59,7 @@ class TiltedBowls(Bowl, FiniteSum):
         return self.gradient(x) + xp.mean(xp.astype(rows, x.dtype) - 1.5, axis=1, keepdims=True)
 
 
-class HardBowl(Bowl, HardInstance):
+class HardQuadratic(SmallQuadratic, HardInstance):
     def __init__(self, kind: ErrorKind) -> None:
         super().__init__()
         self.hard_for, self.error = kind, np.array([0.6, 0.0, 0.8])
@@ -57,7 +69,8 @@ class HardBowl(Bowl, HardInstance):
 
 
 def costs(kind: ErrorKind) -> list[Function]:
-    return [Bowl(), TiltedBowls(), HardBowl(kind), Bowl(100)]  # an error sized for each coordinate shows in the last
+    wide = SmallQuadratic(100)  # shows an error that is sized for each coordinate
+    return [SmallQuadratic(), TiltedQuadratics(), HardQuadratic(kind), wide]
 
 
 def output_kinds() -> dict[str, dict[str, HostArray]]:

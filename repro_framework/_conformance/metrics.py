@@ -9,15 +9,14 @@ from .._interfaces.arrays import HostArray
 from .._interfaces.function import Function
 from .._interfaces.metric import DeviationMetric, GivenOutputs, View
 from .batched import Call
-from .failure import Failed, require
-from .fixtures import Bowl, output_kinds
+from .fixtures import Failed, SmallQuadratic, output_kinds, require
 
 
 def calls(metric: DeviationMetric) -> Iterator[Call]:
     for name, view, parts in _views(metric):
-        yield Call(f"the view {name}", partial(_values, metric, name), Bowl(), parts, None, on_host=True)
+        yield Call(f"the view {name}", partial(_values, metric, name), SmallQuadratic(), parts, None, on_host=True)
         pair = {"a": view.values, "b": np.roll(view.values, 1, axis=0)}
-        yield Call(f"the distance of {name}", partial(_distance, view), Bowl(), pair, (), on_host=True)
+        yield Call(f"the distance of {name}", partial(_distance, view), SmallQuadratic(), pair, (), on_host=True)
 
 
 def distances(metric: DeviationMetric) -> None:

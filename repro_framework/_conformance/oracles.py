@@ -12,8 +12,7 @@ from .._interfaces.arrays import Array, HostArray
 from .._interfaces.function import FiniteSum, Function
 from .._interfaces.oracle import Oracle, Query
 from .batched import Call
-from .failure import NotApplicable, require
-from .fixtures import RUNS, UPDATES, costs, normal
+from .fixtures import RUNS, UPDATES, Failed, NotApplicable, costs, normal, require
 
 _METHODS = ("start", "gradient", "full_gradient")
 _SAMPLE, _STANDARD_ERRORS = 3000, 5
@@ -28,13 +27,11 @@ def calls(oracle: Oracle) -> Iterator[Call]:
 
 def promises(oracle: Oracle) -> None:
     """`random` and `adversarial` decide which runs are compared, so a wrong one gives a wrong deviation."""
-    require(
-        oracle.error in ("stochastic", "nonstochastic", "init"), 'Set error to "stochastic", "nonstochastic" or "init".'
-    )
+    if oracle.error not in ("stochastic", "nonstochastic", "init"):
+        raise Failed('Set error to "stochastic", "nonstochastic" or "init".')
     for f in costs(oracle.error):
-        require(
-            oracle.random or not oracle.draws(f), "It asks for draws, but is not declared random. Set random = True."
-        )
+        if oracle.draws(f) and not oracle.random:
+            raise Failed("It asks for draws, but is not declared random. Set random = True.")
         for method in _METHODS:
             errors, signs = _errors(oracle, f, method, 0.25, 1)
             if oracle.adversarial and not oracle.random:
@@ -60,25 +57,23 @@ def promises(oracle: Oracle) -> None:
 def within_delta(oracle: Oracle) -> None:
     if not oracle.within_delta:
         raise NotApplicable("it does not declare within_delta = True, so it gets no bounds")
-    mend = "Scale the whole error vector by query.delta, or remove within_delta = True."
+    fix = "Scale the whole error vector by query.delta, or remove within_delta = True."
     for f, method, (delta, update) in product(costs(oracle.error), _METHODS, [(1e-3, 0), (2.0, UPDATES - 1)]):
         errors = _errors(oracle, f, method, delta, update)[0] / delta
         squares = np.square(errors).sum(axis=1)
         if (method == "start") != (oracle.error == "init"):
-            require(not errors.any(), f'{method} is inexact, which error = "{oracle.error}" does not cover. {mend}')
+            require(not errors.any(), f'{method} is inexact, which error = "{oracle.error}" does not cover. {fix}')
         elif oracle.error == "stochastic":
             slack = _STANDARD_ERRORS / np.sqrt(_SAMPLE)
             size = np.sqrt(squares.mean())
             small = squares.mean() <= 1 + 1e-9 + slack * squares.std()
-            require(small, f"The error of {method} has root mean square {size:.3g} x delta. {mend}")
+            require(small, f"The error of {method} has root mean square {size:.3g} x delta. {fix}")
             unbiased = np.all(np.abs(errors.mean(axis=0)) <= 1e-9 + slack * errors.std(axis=0))
-            require(
-                unbiased, f'The error of {method} does not average to 0. Centre it, or set error = "nonstochastic".'
-            )
+            if not unbiased:
+                raise Failed(f'The error of {method} does not average to 0. Centre it, or set error = "nonstochastic".')
         else:
-            require(
-                squares.max() <= 1 + 1e-9, f"The error of {method} reaches {squares.max() ** 0.5:.3g} x delta. {mend}"
-            )
+            if not squares.max() <= 1 + 1e-9:
+                raise Failed(f"The error of {method} reaches {squares.max() ** 0.5:.3g} x delta. {fix}")
 
 
 def _inputs(oracle: Oracle, f: Function, method: str, runs: int) -> dict[str, HostArray]:

@@ -10,7 +10,7 @@ from .._interfaces.component import Component, summary
 from .._interfaces.dataset import Dataset
 from .._interfaces.errors import InputError
 from .._interfaces.fields import field_types, is_default
-from .failure import NotApplicable, require
+from .fixtures import NotApplicable, require
 
 
 def definition(component: Component) -> None:
@@ -38,6 +38,6 @@ def rows(data: Dataset) -> None:
         matching,
         f"load() gives shapes {np.shape(features)} and {np.shape(targets)}. Return (rows, columns) and (rows,).",
     )
-    require(np.isfinite(features).all(), "load() gives features that are NaN or infinite. Mend or drop those rows.")
+    require(np.isfinite(features).all(), "load() gives features that are NaN or infinite. Fix or drop those rows.")
     same = np.array_equal(features, again.features) and np.array_equal(targets, again.targets)
     require(same, "load() gives other rows each time. Use a generator with a fixed seed.")

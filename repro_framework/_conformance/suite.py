@@ -11,9 +11,9 @@ from typing import Any, Literal
 import numpy as np
 
 from .._interfaces.component import Component
-from . import algorithms, costs, metrics, oracles, others, theorems
+from . import algorithms, costs, metrics, oracles, others, studies, theorems
 from .batched import BATCHED, Call
-from .failure import Failed, NotApplicable
+from .fixtures import Failed, NotApplicable
 
 _Check = Callable[[Any], None]
 
@@ -30,6 +30,7 @@ _OWN: dict[str, dict[str, _Check]] = {
     "metric": {"distances": metrics.distances},
     "data": {"rows": others.rows},
     "theorem": {"bounds": theorems.holds},
+    "study": {"result": studies.result},
 }
 _FOUNDATIONS = ("shapes", "repeatability")  # the later checks compare answers, which takes these two
 
@@ -44,7 +45,7 @@ class Outcome:
 def check(component: Component | type[Component]) -> None:
     """Run the conformance suite on a component, or on a class's default instance. It need not be registered.
 
-    Raises AssertionError, with a line for each failed check that says how to mend it.
+    Raises AssertionError, with a line for each failed check that says how to fix it.
     """
     instance = component() if isinstance(component, type) else component
     failures = [f"\n  {o.check}: {o.message}" for o in outcomes(instance) if o.verdict == "failed"]
@@ -58,7 +59,7 @@ def outcomes(component: Component) -> Iterator[Outcome]:
         checks |= {name: partial(_on_each_call, batched) for name, batched in BATCHED.items()}
     blocker = None
     for name, one in (checks | _OWN[component.group]).items():
-        outcome = Outcome(name, "skipped", f"mend {blocker} first") if blocker else _attempt(name, one, component)
+        outcome = Outcome(name, "skipped", f"fix {blocker} first") if blocker else _attempt(name, one, component)
         if outcome.verdict == "failed" and name in _FOUNDATIONS:
             blocker = name
         yield outcome

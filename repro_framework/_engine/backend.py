@@ -1,14 +1,15 @@
-"""Where the arrays live."""
+"""Where the arrays live, and how work on them is timed."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, TypeVar
 
 import numpy as np
 
-from .._interfaces.arrays import Array, HostArray
+from .._interfaces.arrays import Array, HostArray, namespace
 from .._interfaces.errors import InputError
 from .._interfaces.function import Function
 
@@ -44,6 +45,11 @@ class Backend:
 NUMPY = Backend(np.asarray, np.asarray)
 
 
+def squared_lengths(rows: Array) -> Array:
+    # Not vecdot: on long rows BLAS wakes its threads for each, which takes milliseconds on a busy machine.
+    return np.einsum("ij,ij->i", rows, rows) if isinstance(rows, np.ndarray) else namespace(rows).sum(rows**2, axis=1)
+
+
 def load_backend(name: str) -> Backend:
     return NUMPY if name == "numpy" else _cupy()
 
@@ -69,3 +75,22 @@ def _cupy() -> Backend:
         return float(cupy.cuda.get_elapsed_time(earlier, later)) / 1000
 
     return Backend(cupy.asarray, cupy.asnumpy, mark, seconds_between)
+
+
+class Stopwatch:
+    """Times the steps without the scoring between them. It waits for the device only when it is read."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._marks = [backend.mark()]
+
+    @property
+    def seconds(self) -> float:
+        marks = [*self._marks, self._backend.mark()]
+        return sum(map(self._backend.seconds_between, marks[::2], marks[1::2]))
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._marks.append(self._backend.mark())
+        yield
+        self._marks.append(self._backend.mark())

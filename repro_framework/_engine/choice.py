@@ -8,7 +8,7 @@ from typing import Literal
 
 from .backend import NUMPY, Backend
 from .compiled.program import program_of, seconds_saved
-from .loop import Pass, Watch, simulate
+from .loop import Callbacks, SimulationResult, simulate
 from .problem import Batch, Problem
 
 # Counted even when the code is cached. The engines may differ in the last bits, and a command must give the
@@ -20,7 +20,7 @@ _USUAL_SEARCH_PASSES = 10
 @dataclass(frozen=True)
 class Engine:
     name: Literal["array", "compiled"]
-    simulate: Callable[[Batch, Watch], Pass]
+    simulate: Callable[[Batch, Callbacks], SimulationResult]
 
 
 def choose_engine(wanted: str, problem: Problem, backend: Backend, runs: int, searched: bool = False) -> Engine:
@@ -32,4 +32,4 @@ def choose_engine(wanted: str, problem: Problem, backend: Backend, runs: int, se
         from .compiled.driver import simulate_compiled
 
         return Engine("compiled", partial(simulate_compiled, program, problem))
-    return Engine("array", lambda batch, watch: simulate(problem, batch, backend, watch))
+    return Engine("array", lambda batch, callbacks: simulate(problem, batch, backend, callbacks))

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from .._interfaces.algorithm import BoundSample
 from .._interfaces.arrays import Array, HostArray, namespace
 from .._interfaces.errors import ContractError
 from .._interfaces.function import Function, HardInstance
-from .._interfaces.oracle import Query
-from .backend import Backend
+from .._interfaces.oracle import Oracle, Query
+from .._interfaces.setting import ErrorKind
+from .backend import Backend, Stopwatch, squared_lengths
 from .problem import Batch, Problem
-from .projection import squared_lengths
-from .stopwatch import Stopwatch
 
 
 class CountedGradients:
@@ -45,15 +46,15 @@ class CountedGradients:
             self._offsets.append(squared_lengths(x - self._f.start))
         return x
 
-    def sample(self) -> "_Sample":
+    def sample(self) -> BoundSample:
         self._charge(self._drawing_cost)
-        return _Sample(self, self.update, self._draws.next())
+        return BoundSample(partial(self._sample_gradient, self.update, self._draws.next()))
 
     def full_gradient(self, x: Array) -> Array:
         query = self._next_query(x, self.update, self._draws.next())
         return self._ask(self._oracle.full_gradient, x, query, self._full_cost)
 
-    def sample_gradient(self, x: Array, update: int, draws: Mapping[str, Array]) -> Array:
+    def _sample_gradient(self, update: int, draws: Mapping[str, Array], x: Array) -> Array:
         return self._ask(self._oracle.gradient, x, self._next_query(x, update, draws), 1 - self._drawing_cost)
 
     def note_errors(self, squares: Array) -> None:
@@ -106,11 +107,35 @@ class CountedGradients:
         return array
 
 
-@dataclass(slots=True)
-class _Sample:
-    source: CountedGradients
-    update: int
-    draws: Mapping[str, Array]
+@dataclass(frozen=True, kw_only=True)
+class WithExactBaseline(Oracle):
+    """For an oracle that is neither random nor adversarial: `inner` in the rows of sign 1, exact in those of 0."""
 
-    def gradient(self, x: Array) -> Array:
-        return self.source.sample_gradient(x, self.update, self.draws)
+    inner: Oracle
+
+    @property
+    def error(self) -> ErrorKind:
+        return self.inner.error
+
+    @property
+    def whole_samples(self) -> bool:
+        return self.inner.whole_samples
+
+    def start(self, f: Function, query: Query) -> Array:
+        return _choose(query, self.inner.start(f, query), f.start)
+
+    def gradient(self, f: Function, x: Array, query: Query) -> Array:
+        return _choose(query, self.inner.gradient(f, x, query), f.gradient(x))
+
+    def full_gradient(self, f: Function, x: Array, query: Query) -> Array:
+        return _choose(query, self.inner.full_gradient(f, x, query), f.gradient(x))
+
+    def full_cost(self, f: Function) -> int:
+        return self.inner.full_cost(f)
+
+    def __str__(self) -> str:
+        return str(self.inner)
+
+
+def _choose(query: Query, inexact: Array, exact: Array) -> Array:
+    return namespace(query.sign).where(query.sign == 0, exact, inexact)

@@ -5,20 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._interfaces.algorithm import RunningOutput
 from .._interfaces.arrays import Array, HostArray, namespace
 from .._interfaces.errors import ContractError
-from .backend import NUMPY, Backend
-from .beside_exact import BesideExact
-from .gradients import CountedGradients
+from .backend import NUMPY, Backend, Stopwatch, squared_lengths
+from .gradients import CountedGradients, WithExactBaseline
 from .problem import Batch, Problem
-from .projection import Ball
-from .stopwatch import Stopwatch
 
 _PROGRESS_EVERY = 32
 
 
 @dataclass(frozen=True)
-class Watch:
+class Callbacks:
     """What to look at along the way.
 
     After each number of updates in `checkpoints`, `observe` gets the calls made and the outputs so far.
@@ -36,7 +34,7 @@ class Watch:
 
 
 @dataclass(frozen=True)
-class Pass:
+class SimulationResult:
     """`calls` are what a run was charged, and `evaluations` the gradients that it was given."""
 
     outputs: HostArray
@@ -48,19 +46,21 @@ class Pass:
 
 
 @np.errstate(all="ignore")  # divergence is a finding, reported from the outputs
-def simulate(problem: Problem, batch: Batch, backend: Backend = NUMPY, watch: Watch | None = None) -> Pass:
-    watch = watch or Watch()
+def simulate(
+    problem: Problem, batch: Batch, backend: Backend = NUMPY, callbacks: Callbacks | None = None
+) -> SimulationResult:
+    callbacks = callbacks or Callbacks()
     if not (problem.oracle.random or problem.oracle.adversarial):
-        problem = replace(problem, oracle=BesideExact(inner=problem.oracle))
+        problem = replace(problem, oracle=WithExactBaseline(inner=problem.oracle))
     plan, algorithm, updates = problem.plan, problem.algorithm, problem.setting.updates
     f = backend.place(problem.function)
     ball = None if plan.radius is None else Ball(problem.function.start, plan.radius, backend)
     clock = Stopwatch(backend)
-    gradients = CountedGradients(problem, f, batch, backend, watch.watched(updates), clock)
+    gradients = CountedGradients(problem, f, batch, backend, callbacks.watched(updates), clock)
 
     x0 = gradients.start()
     state = algorithm.init(x0)
-    output = _Output(x0, plan.weights)
+    output = RunningOutput(x0, plan.weights)
     for update in range(updates):
         gradients.update = update
         state = algorithm.update(state, gradients, float(plan.steps[update]))
@@ -71,33 +71,39 @@ def simulate(problem: Problem, batch: Batch, backend: Backend = NUMPY, watch: Wa
         if ball is not None and (inside := ball.project(state.x)) is not state.x:
             state = replace(state, x=inside)
         output.add(update, state.x)
-        if update + 1 in watch.checkpoints:
+        if update + 1 in callbacks.checkpoints:
             with clock.paused():
-                watch.observe(gradients.calls, output.so_far())
+                callbacks.observe(gradients.calls, output.so_far())
         if update % _PROGRESS_EVERY == 0:
-            watch.progress(update / updates)
+            callbacks.progress(update / updates)
 
     seconds = clock.seconds
     projected = ball is not None and ball.acted
     outputs = backend.download(output.so_far())
-    return Pass(outputs, gradients.calls, gradients.evaluations, gradients.observed_delta(), projected, seconds)
+    observed_delta = gradients.observed_delta()
+    return SimulationResult(outputs, gradients.calls, gradients.evaluations, observed_delta, projected, seconds)
 
 
-class _Output:
-    """The weighted mean of x_1..x_t, or the last iterate while no weight has been given."""
+class Ball:
+    """Projects on a ball around the reference start."""
 
-    def __init__(self, x0: Array, weights: HostArray | None) -> None:
-        self._weights = weights
-        self._total = namespace(x0).zeros_like(x0)
-        self._weight, self._latest = 0.0, x0
+    def __init__(self, centre: HostArray, radius: float, backend: Backend) -> None:
+        self._centre = backend.upload(centre) if centre.any() else None
+        self._radius, self._backend = radius, backend
+        self._moved = backend.upload(np.asarray(False))
 
-    def add(self, update: int, x: Array) -> None:
-        self._latest = x
-        if self._weights is None:
-            return
-        weight = float(self._weights[update])
-        self._total += x if weight == 1.0 else weight * x
-        self._weight += weight
+    @property
+    def acted(self) -> bool:
+        """Whether any point has been moved."""
+        return bool(self._backend.download(self._moved))
 
-    def so_far(self) -> Array:
-        return self._total / self._weight if self._weight else self._latest
+    def project(self, x: Array) -> Array:
+        xp = namespace(x)
+        offset = x if self._centre is None else x - self._centre
+        length = xp.sqrt(squared_lengths(offset))[:, None]
+        outside = length > self._radius
+        if isinstance(x, np.ndarray) and not outside.any():  # on a GPU, asking would stall the queue
+            return x
+        self._moved = self._moved | xp.any(outside)
+        pulled = offset * (self._radius / xp.maximum(length, self._radius))
+        return pulled if self._centre is None else xp.where(outside, self._centre + pulled, x)

@@ -2,12 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
-from .arrays import Array, HostArray
+from .arrays import Array, HostArray, namespace
 from .component import Component
 from .fields import option
 from .function import Constants
@@ -15,20 +16,25 @@ from .setting import Setting
 
 
 class Sample(Protocol):
-    """One draw from the oracle."""
+    """A sample is one draw from the oracle, such as one batch of rows."""
 
     def gradient(self, x: Array) -> Array:
-        """This sample's gradient at `x`. Each evaluation is one oracle call, unless the oracle gives whole samples."""
+        """Return its gradient at `x`, both (runs, d). That is one call, unless the oracle gives whole samples."""
+
+
+@dataclass(slots=True)
+class BoundSample:
+    gradient: Callable[[Array], Array]
 
 
 class Gradients(Protocol):
-    """All that a method sees of a cost."""
+    """The engine hands this to `Algorithm.update`. It is all that a method sees of a cost."""
 
     def sample(self) -> Sample:
-        """A fresh sample, which may be evaluated at several points."""
+        """Return a fresh sample, which may be evaluated at several points."""
 
     def full_gradient(self, x: Array) -> Array:
-        """The whole cost's gradient, with the oracle's error. It costs `Oracle.full_cost` calls."""
+        """Return the whole cost's inexact gradient at `x`, both (runs, d). It costs `Oracle.full_cost` calls."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +48,8 @@ class State:
 class Plan:
     """A run's schedule, as plain data.
 
-    steps: one step size for each update.
-    weights: the output is the mean of x_1..x_T under these weights, none negative; None outputs the last iterate.
+    steps: the step size of each update, of shape (updates,).
+    weights: the output is the mean of x_1..x_T under these, of shape (updates,), none negative. None takes x_T.
     radius: each iterate is projected on this ball around the reference start; None does not project.
     warnings: what the user should know about how it was chosen.
     """
@@ -52,6 +58,26 @@ class Plan:
     weights: HostArray | None = None
     radius: float | None = None
     warnings: tuple[str, ...] = ()
+
+
+class RunningOutput:
+    """The weighted mean of x_1..x_t, or the last iterate while no weight has been given."""
+
+    def __init__(self, x0: Array, weights: HostArray | None) -> None:
+        self._weights = weights
+        self._total = namespace(x0).zeros_like(x0)
+        self._weight, self._latest = 0.0, x0
+
+    def add(self, update: int, x: Array) -> None:
+        self._latest = x
+        if self._weights is None:
+            return
+        weight = float(self._weights[update])
+        self._total += x if weight == 1.0 else weight * x
+        self._weight += weight
+
+    def so_far(self) -> Array:
+        return self._total / self._weight if self._weight else self._latest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,27 +90,33 @@ class Algorithm(Component, ABC):
     output: Literal["mean", "last"] | None = option(None, "mean (of x_1..x_T) or last; unset, the method's own")
     radius: float | None = option(None, "project on this ball around the start", above=0, maximum=1e12)
 
+    @property
+    def is_from_the_proofs(self) -> bool:
+        """Whether the paper's proofs are about this method. Under oracle.adversary=auto it then meets their error."""
+        return False
+
     def init(self, x0: Array) -> State:
+        """Return the state before the first update, from the starts `x0` of shape (runs, d)."""
         return State(x0)
 
     @abstractmethod
     def update(self, state: Any, gradients: Gradients, step_size: float) -> State:
-        """The next state, from the kind of State that `init` returns. It must leave its arguments unchanged."""
+        """Return the next state, of the kind that `init` returns, after a step of `step_size`. Change no argument."""
 
     def count_updates(self, calls: int, full_cost: int) -> int:
-        """How many updates fit in `calls` oracle calls, when a full gradient costs `full_cost`."""
+        """Return how many updates fit in `calls` oracle calls, when a full gradient costs `full_cost`."""
         return calls
 
     def count_updates_on_whole_samples(self, calls: int, full_cost: int) -> int:
-        """The same, where drawing a sample is the call and evaluating it is free (`Oracle.whole_samples`)."""
+        """Return the same count where drawing a sample is the call, and using it is free (`Oracle.whole_samples`)."""
         return self.count_updates(calls, full_cost)
 
     def resolved(self, setting: Setting, constants: Constants) -> Self:
-        """A copy in which the fields that depend on the problem are filled in. That copy plans and runs."""
+        """Return a copy with the fields that depend on `setting` and `constants` filled in. It plans and runs."""
         return self
 
     def default_plan(self, setting: Setting, constants: Constants) -> Plan:
-        """The textbook choice: step 1/L and the last iterate on a smooth cost, otherwise R/(G sqrt(T)) and the mean."""
+        """Return the textbook plan: step 1/L and the last iterate if L is known, else R/(G sqrt(T)) and the mean."""
         n = setting.updates
         if constants.L:
             return Plan(steps=np.full(n, 1 / constants.L))
@@ -92,7 +124,7 @@ class Algorithm(Component, ABC):
         return Plan(steps=np.full(n, step), weights=np.ones(n))
 
     def plan(self, setting: Setting, constants: Constants) -> Plan:
-        """`default_plan`, but for what the user has set."""
+        """Return `default_plan` with the user's `step`, `output` and `radius` put in."""
         plan = self.default_plan(setting, constants)
         if self.step is not None:
             plan = replace(plan, steps=np.full(setting.updates, self.step), warnings=())

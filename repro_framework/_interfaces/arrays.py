@@ -14,7 +14,7 @@ HostArray: TypeAlias = NDArray[Any]
 
 
 def namespace(x: Array) -> Any:
-    """The Python array API namespace of `x`, conventionally named `xp`."""
+    """Return the Python array API namespace of the array `x`, conventionally named `xp`."""
     if isinstance(x, np.ndarray):
         return standard_numpy
     from array_api_compat import array_namespace

@@ -19,7 +19,7 @@ class Component:
 
     group: ClassVar[str]
     name: ClassVar[str]
-    defaults: ClassVar[Mapping[str, float]] = {}
+    defaults: ClassVar[Mapping[str, Any]] = {}
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

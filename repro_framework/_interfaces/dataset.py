@@ -13,7 +13,7 @@ from .fields import option
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Examples: `features` of shape (rows, columns), and `targets`, numbers or words, of shape (rows,).
+    """Examples: `features` of shape (rows, columns), and `targets`, numbers or text, of shape (rows,).
 
     rows: the number by which the user knows each row; by default its index.
     notes: what the user should know about how they were read.
@@ -37,10 +37,10 @@ class Dataset(Component, ABC):
 
     @abstractmethod
     def load(self) -> Table:
-        """All rows, as they are stored."""
+        """Return all rows as they are stored, neither split nor scaled."""
 
     def split(self, table: Table, *, scale_targets: bool = False) -> list[Table]:
-        """The training rows and the held-out rows of `table`."""
+        """Return the training and the held-out rows of `table`. `scale_targets` standardizes the targets too."""
         training, held_out = choose_rows(len(table.targets), self.holdout, self.split_seed, "data.holdout")
         features, targets = np.asarray(table.features, dtype=float), table.targets
         if self.standardize:

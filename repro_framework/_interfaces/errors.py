@@ -5,11 +5,11 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """The user asked for something invalid. The message names the key and the mend."""
+    """The user asked for something invalid. The message names the key and the fix."""
 
 
 class ContractError(RuntimeError):
-    """A component broke its interface. The message names the component and the mend."""
+    """A component broke its interface. The message names the component and the fix."""
 
 
 def suggestion(word: str, known: list[str], prefix: str = "") -> str:

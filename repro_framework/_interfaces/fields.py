@@ -30,7 +30,7 @@ class _Rules:
 
     def __str__(self) -> str:
         limits = {"at least": self.minimum, "above": self.above, "at most": self.maximum, "below": self.below}
-        text = " and ".join(f"{words} {limit:g}" for words, limit in limits.items() if math.isfinite(limit))
+        text = " and ".join(f"{label} {limit:g}" for label, limit in limits.items() if math.isfinite(limit))
         return f", {text}" if text else ""
 
 
@@ -44,7 +44,10 @@ def option(
     below: float = math.inf,
     hint: str = "",
 ) -> _Value:
-    """A component's field with a help line and, for numbers, a range. `hint` ends the message for a refused value."""
+    """Return a component's dataclass field, with its `default` and its `help` line for --help.
+
+    A number may equal `minimum` or `maximum`, but not `above` or `below`. `hint` ends the message for a refused value.
+    """
     rules = _Rules(help, minimum, maximum, above, below, hint)
     return dataclasses.field(default=default, metadata={"rules": rules})
 
@@ -62,9 +65,9 @@ def check_fields(instance: Any, prefix: str) -> None:
             object.__setattr__(instance, field.name, _convert(value, types[field.name], rules))
         except (ValueError, ArithmeticError):
             plain_default = isinstance(field.default, int | float | str | NoneType)
-            mend = rules.hint or (f"The default is {key}={as_typed(field.default)}." if plain_default else "")
+            fix = rules.hint or (f"The default is {key}={format_value(field.default)}." if plain_default else "")
             wanted = _describe(types[field.name], rules)
-            raise InputError(f"{key} must be {wanted}; got {shorten(as_typed(value))}. {mend}".strip()) from None
+            raise InputError(f"{key} must be {wanted}; got {shorten(format_value(value))}. {fix}".strip()) from None
 
 
 @cache
@@ -90,14 +93,14 @@ def identity(value: object) -> Hashable:
     return value if isinstance(value, Hashable) and not is_array(value) else ("object", id(value))
 
 
-def as_typed(value: object) -> str:
+def format_value(value: object) -> str:
     """A value as it is written on the command line."""
     if value is None:
         return "null"
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(as_typed, value))}]"
+        return f"[{','.join(map(format_value, value))}]"
     return str(value) or "''"
 
 
@@ -154,8 +157,8 @@ def _describe(kind: Any, rules: _Rules) -> str:
     if origin in (Union, UnionType):
         return ", or ".join(_describe(member, rules) for member in arguments)
     if origin is Literal:
-        return " or ".join(map(as_typed, arguments))
+        return " or ".join(map(format_value, arguments))
     if origin is tuple:
         return f"a list in brackets, each item {_describe(arguments[0], rules)}"
-    words = {int: f"a whole number{rules}", float: f"a number{rules}", bool: "true or false", str: "text"}
-    return "null" if kind is NoneType else words.get(kind, f"an instance of {getattr(kind, '__name__', kind)}")
+    names = {int: f"a whole number{rules}", float: f"a number{rules}", bool: "true or false", str: "text"}
+    return "null" if kind is NoneType else names.get(kind, f"an instance of {getattr(kind, '__name__', kind)}")

@@ -13,6 +13,7 @@ from .setting import ErrorKind, Setting
 class Constants:
     """What a cost promises. Step sizes and bounds are computed from these, so leave out what may not hold.
 
+    convex: the cost is convex.
     L: the gradient is L-Lipschitz.
     G: no subgradient is longer. If mu > 0 this is promised only within D of the start, otherwise everywhere.
     mu: the cost is mu-strongly convex.
@@ -32,7 +33,7 @@ class Function(ABC):
     """One cost. Its methods take a batch of points of shape (runs, d), and treat each row by itself.
 
     Keep data in NumPy arrays that are attributes. The engine works on a copy of the function in which they
-    have been moved to the backend.
+    have been moved to the backend. `constants` are what it promises, and `description` names it in a report.
     """
 
     start: Array
@@ -46,13 +47,16 @@ class Function(ABC):
     notes: tuple[str, ...] = ()
     """What the user should know when reading a result on this cost."""
 
+    working_size: int = 0
+    """The most numbers that it holds at once for each run, besides the point. Runs that would not fit are refused."""
+
     @abstractmethod
     def value(self, x: Array) -> Array:
-        """The cost at each row: (runs,)."""
+        """Return the cost at each row of `x`, of shape (runs,)."""
 
     @abstractmethod
     def gradient(self, x: Array) -> Array:
-        """A subgradient at each row: (runs, d)."""
+        """Return a subgradient at each row of `x`, of shape (runs, d)."""
 
 
 class FiniteSum(Function):
@@ -62,7 +66,7 @@ class FiniteSum(Function):
 
     @abstractmethod
     def batch_gradient(self, x: Array, rows: Array) -> Array:
-        """The mean gradient of the components that the integers `rows`, of shape (runs, batch), pick for each run."""
+        """Return the mean gradient at `x`, (runs, d), of the components that `rows` of shape (runs, batch) picks."""
 
 
 class Predictor(Function):
@@ -70,14 +74,14 @@ class Predictor(Function):
 
     @abstractmethod
     def predictions(self, x: Array) -> Array:
-        """Raw scores: (runs, examples), or (runs, examples, classes)."""
+        """Return the raw scores of the models `x`, of shape (runs, examples), or (runs, examples, classes)."""
 
     @abstractmethod
     def losses(self, x: Array) -> Array:
-        """Each example's loss, without any penalty: (runs, examples)."""
+        """Return each example's loss under the models `x`, without any penalty, of shape (runs, examples)."""
 
     def labels(self, x: Array) -> Array | None:
-        """A classifier's decisions, (runs, examples); None for other models."""
+        """Return the decisions of the classifiers `x`, of shape (runs, examples), or None for other models."""
         return None
 
 
@@ -88,9 +92,10 @@ class HardInstance(Function):
 
     @abstractmethod
     def worst_error(self, x: Array, update: int) -> Array:
-        """The proof's error for delta = 1, of shape (d,) or (runs, d) and length at most 1. Another may do worse.
+        """Return the proof's error at `x` in step `update`, for delta = 1: (d,) or (runs, d), of length at most 1.
 
         The oracle multiplies it by delta and a sign, and adds it to the gradient or, under "init", to the start.
+        Another error may do more harm.
         """
 
 
@@ -102,4 +107,4 @@ class FunctionClass(Component, ABC):
 
     @abstractmethod
     def functions(self, setting: Setting) -> Sequence[Function]:
-        """The costs to measure. The result describes the one of largest deviation (Definition 2.3)."""
+        """Return the costs to measure in `setting`. The result is that of the largest deviation (Definition 2.3)."""

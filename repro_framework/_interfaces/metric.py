@@ -17,19 +17,19 @@ class Outputs(Protocol):
 
     @property
     def parameters(self) -> HostArray | None:
-        """(runs, d)."""
+        """The points that the runs output, of shape (runs, d)."""
 
     @property
     def predictions(self) -> HostArray | None:
-        """Raw scores on the held-out rows: (runs, rows), or (runs, rows, classes)."""
+        """Raw scores on the held-out rows, of shape (runs, rows) or (runs, rows, classes)."""
 
     @property
     def losses(self) -> HostArray | None:
-        """(runs, rows). A cost without examples has one row: its value."""
+        """Each held-out row's loss, of shape (runs, rows). A cost without examples has one row: its value."""
 
     @property
     def labels(self) -> HostArray | None:
-        """A classifier's decisions: (runs, rows)."""
+        """A classifier's decisions on the held-out rows, of shape (runs, rows)."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class GivenOutputs:
 
 
 def squared_distance(a: HostArray, b: HostArray) -> HostArray:
-    """|a - b|^2 for each row. Its mean over all pairs of runs takes linear time."""
+    """Return |a - b|^2, of shape (runs,), for arrays of shape (runs, d). Its mean over pairs takes linear time."""
     return np.asarray(np.square(a - b).sum(axis=1))
 
 
@@ -51,8 +51,8 @@ def squared_distance(a: HostArray, b: HostArray) -> HostArray:
 class View:
     """One number to report.
 
-    values: one row a run.
-    distance: takes two such arrays, and returns the distance between each pair of matching rows. It is symmetric.
+    values: an array of shape (runs, ...).
+    distance: takes two such arrays, and returns the distances of matching rows, of shape (runs,). It is symmetric.
     meaning: a few words for the table, about one pair of runs.
     ceiling: the most that the distance can be.
     """
@@ -71,4 +71,4 @@ class DeviationMetric(Component, ABC):
 
     @abstractmethod
     def views(self, outputs: Outputs) -> Mapping[str, View]:
-        """The numbers to report, by name. Leave out those that these outputs cannot give."""
+        """Return the numbers to report, by name. Leave out those that `outputs` cannot give."""

@@ -2,16 +2,18 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast, get_args, get_origin
 
 from .arrays import Array, namespace
 from .component import Component
 from .draw import Draw
-from .fields import option
+from .fields import field_types, option
 from .function import Function
 from .setting import ErrorKind
+
+_DEFAULT_TUNABLE = "sampling"  # plugins written against the first release rely on it
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -19,11 +21,12 @@ class Query:
     """All that an oracle's answer may depend on, besides the cost and the point.
 
     update: the method's step, from 0.
+    delta: the size of the error, as the user set it.
     sign: (runs, 1). An adversarial oracle multiplies its error by it: 1, -1, or 0 for no error. A search may
         change it from one gradient to the next.
     direction: (runs, d), the direction for an adversarial oracle's error: a searched unit vector, or a
         HardInstance's own error, which is no longer than 1. It is None for other oracles.
-    draws: the numbers asked for by `Oracle.draws`, by purpose.
+    draws: the numbers asked for by `Oracle.draws`, by purpose, each of shape (runs, size).
     """
 
     update: int
@@ -35,7 +38,7 @@ class Query:
 
 @dataclass(frozen=True, kw_only=True)
 class Oracle(Component, ABC):
-    """Exact until a subclass overrides `start` or `gradient`.
+    """A source of starts and gradients. It is exact until a subclass overrides `start` or `gradient`.
 
     An oracle keeps no state, so the same draws used at two points are one sample. Subclasses set the properties
     as plain class attributes.
@@ -84,25 +87,30 @@ class Oracle(Component, ABC):
         return False
 
     def draws(self, f: Function) -> Mapping[str, Draw]:
-        """The random numbers that it needs, by purpose. Each purpose has its own stream."""
+        """Return the random numbers that it needs on the cost `f`, by purpose. Each purpose has its own stream."""
         return {}
 
     def start(self, f: Function, query: Query) -> Array:
-        """Each run's first point: (runs, d)."""
+        """Return each run's first point on the cost `f`, of shape (runs, d)."""
         return f.start + namespace(query.sign).zeros_like(query.sign)
 
     def gradient(self, f: Function, x: Array, query: Query) -> Array:
-        """The answer to one call: (runs, d)."""
+        """Return the answer to one call for the gradient of `f` at `x`. Both arrays have shape (runs, d)."""
         return f.gradient(x)
 
     def full_gradient(self, f: Function, x: Array, query: Query) -> Array:
-        """The answer when the method asks for the whole cost's gradient. Only a sampling oracle overrides this."""
+        """Return the answer for the whole cost's gradient at `x`, (runs, d). Only a sampling oracle overrides it."""
         return self.gradient(f, x, query)
 
     def full_cost(self, f: Function) -> int:
-        """The calls that one full gradient is counted as."""
+        """Return the number of calls that one full gradient of `f` is counted as."""
         return 1
 
     def isolated(self) -> Mapping[str, "Oracle"]:
-        """If it combines several sources of error: for each, by name, an oracle whose runs differ by that one alone."""
+        """Return, by name, an oracle for each source of error that it combines, whose runs differ by that alone."""
         return {}
+
+    def tunable(self) -> Mapping[str, Sequence[Any]]:
+        """Return its keys that study=tune may vary, with the values to try. By default: `sampling`, if a Literal."""
+        kind = field_types(cast(type, type(self))).get(_DEFAULT_TUNABLE)
+        return {_DEFAULT_TUNABLE: get_args(kind)} if get_origin(kind) is Literal else {}

@@ -9,9 +9,10 @@ ErrorKind: TypeAlias = Literal["stochastic", "nonstochastic", "init"]
 
 @dataclass(frozen=True, kw_only=True)
 class Setting:
-    """`T` counts oracle calls, and `updates` the steps that the method can take with them.
+    """What a cost or a method is told about the measurement.
 
-    `full_cost` is the calls that one full gradient is counted as.
+    `T` counts oracle calls, `updates` the steps that the method can take with them, and `full_cost` the calls that
+    one full gradient is counted as. `eps` is the accuracy asked for, and `delta` the size of the oracle's `error`.
     """
 
     T: int

@@ -56,7 +56,7 @@ def wants_search(problem: Problem) -> bool:
     if oracle.adversary == "search" or not brings_a_proof(problem.function, problem.setting):
         return True
     # A proof about zero-mean noise says nothing of what a bias can do.
-    proved = vars(type(problem.algorithm)).get("_meets_the_proofs_error") and problem.setting.error != "stochastic"
+    proved = problem.algorithm.is_from_the_proofs and problem.setting.error != "stochastic"
     return not proved
 
 

@@ -1,7 +1,7 @@
 """Asks every registered theorem about a measurement, and keeps the tightest answers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import cast
 
@@ -19,8 +19,11 @@ def case_of(problem: Problem, *, accurate: bool = False, projected: bool = False
     return Case(**vars(problem), accurate=accurate, projected=projected)
 
 
-def tightest(case: Case, on_failure: Callable[[str], None] = lambda warning: None) -> Bounds:
-    """A theorem that fails is passed over, since its plugin may have nothing to do with this measurement."""
+def tightest(case: Case, metrics: Iterable[str] = (), on_failure: Callable[[str], None] = lambda text: None) -> Bounds:
+    """For the first of `metrics` that has a bound.
+
+    A theorem that fails is passed over, since its plugin may have nothing to do with this measurement.
+    """
     answers = []
     for name, entry in installed().options("theorem").items():
         try:
@@ -29,12 +32,16 @@ def tightest(case: Case, on_failure: Callable[[str], None] = lambda warning: Non
             on_failure(
                 f"The theorem {name} of {entry.origin} failed, and was passed over. {type(error).__name__}: {error}"
             )
+    rated = next((answer for answer in answers if answer.rate), Bounds())
+    stated = [answer.metric for answer in answers if (answer.lower, answer.upper) != (None, None)]
+    metric = next((name for name in metrics if name in stated), rated.metric)
+    answers = [answer for answer in answers if answer.metric == metric]
     lowers = [(answer.lower, answer.lower_note) for answer in answers if answer.lower is not None]
     uppers = [(answer.upper, answer.upper_note) for answer in answers if answer.upper is not None]
     lower, lower_note = max(lowers) if lowers else (None, next((a.lower_note for a in answers if a.lower_note), ""))
     upper, upper_note = min(uppers) if uppers else (None, next((a.upper_note for a in answers if a.upper_note), ""))
     return replace(
-        next((answer for answer in answers if answer.rate), Bounds()),
+        next((answer for answer in answers if answer.rate), Bounds(metric=metric)),
         references={name: value for answer in answers for name, value in answer.references.items()},
         lower=None if lower is None else float(lower),
         upper=None if upper is None else float(upper),

@@ -11,7 +11,7 @@ import numpy as np
 from .._interfaces.arrays import HostArray
 from .._interfaces.metric import View
 from .._interfaces.oracle import Oracle
-from .statistics import Estimate, mean_of_pairs, mean_of_runs
+from .statistics import Estimate, distances_by_run, mean_of_pairs, mean_of_runs
 
 
 @dataclass(frozen=True)
@@ -39,18 +39,31 @@ class Comparison:
         return np.tile(self.signs, self.copies)
 
     def deviation(self, view: View) -> Estimate:
-        groups = self.groups(view.values)
-        pairs = list(combinations(groups, 2)) or [(groups[0], groups[0])]
+        pairs = self._pairs(view)
         if self.copies == 1:
             return largest(Estimate(float(view.distance(a, b)[0])) for a, b in pairs)
         return largest(mean_of_pairs(view, a, b) for a, b in pairs)
 
     def worst_mean(self, values: HostArray) -> Estimate:
         """The mean of one number a run, for the sign where it is largest."""
-        groups = self.groups(values)
+        groups = self._groups(values)
         return largest(mean_of_runs(group) if self.copies > 1 else Estimate(float(group[0])) for group in groups)
 
-    def groups(self, values: HostArray) -> list[HostArray]:
+    def without_each(self, view: View, values: HostArray) -> HostArray | None:
+        """The deviation and the worst mean of `values` with each run left out in turn: (2, copies)."""
+        if (n := self.copies) < 3:
+            return None
+        by_run = np.stack([distances_by_run(view, a, b) for a, b in self._pairs(view)])
+        by_sign = np.stack(self._groups(values))
+        deviations = (by_run.sum(axis=1, keepdims=True) - 2 * by_run) / (n - 2)  # each run is in 2/n of the pairs
+        means = (by_sign.sum(axis=1, keepdims=True) - by_sign) / (n - 1)
+        return np.stack([deviations.max(axis=0), means.max(axis=0)])
+
+    def _pairs(self, view: View) -> list[tuple[HostArray, HostArray]]:
+        groups = self._groups(view.values)
+        return list(combinations(groups, 2)) or [(groups[0], groups[0])]
+
+    def _groups(self, values: HostArray) -> list[HostArray]:
         """The rows of each sign."""
         return [values[first :: len(self.signs)] for first in range(len(self.signs))]
 

@@ -1,6 +1,6 @@
 """Says in words what was run."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -10,7 +10,7 @@ from .._engine.problem import Problem
 from .._interfaces.algorithm import Plan
 from .._interfaces.arrays import HostArray
 from .._interfaces.component import Component
-from .._interfaces.fields import as_typed, is_array, is_default, shorten
+from .._interfaces.fields import format_value, is_array, is_default, shorten
 from .adversary import ERROR_WORDS, Error
 from .comparison import Comparison
 from .spec import Spec
@@ -18,23 +18,22 @@ from .spec import Spec
 
 def title(spec: Spec, leave_out: Container[str] = ()) -> str:
     """The overrides that give this measurement: the main keys always, and the others unless at their defaults."""
-    words: dict[str, object] = {}
-    parts = {"oracle": spec.oracle, "fn": spec.fn, "data": getattr(spec.fn, "data", None), "algo": spec.algo}
-    for group, part in parts.items():
-        if isinstance(part, Component) and group not in leave_out:
-            words |= {group: part.name} | _changed(part, f"{group}.")
-    words |= {"T": spec.T, "eps": f"{spec.eps:g}"} | ({"delta": f"{spec.delta:g}"} if spec.oracle.reads_delta else {})
-    words |= {key: value for key, value in _changed(spec, "").items() if key in ("runs", "seed", "engine", "backend")}
-    return " ".join(f"{key}={shorten(as_typed(value), 40)}" for key, value in words.items() if key not in leave_out)
+    keys: dict[str, object] = {}
+    for part in (spec.oracle, spec.fn, getattr(spec.fn, "data", None), spec.algo):
+        if isinstance(part, Component) and part.group not in leave_out:
+            keys |= {part.group: part.name} | changed_keys(part)
+    keys |= {"T": spec.T, "eps": f"{spec.eps:g}"} | ({"delta": f"{spec.delta:g}"} if spec.oracle.reads_delta else {})
+    keys |= {key: value for key, value in changed_keys(spec).items() if key in ("runs", "seed", "engine", "backend")}
+    return format_keys({key: value for key, value in keys.items() if key not in leave_out})
 
 
-def as_overrides(part: Component) -> str:
-    """The words that choose this component."""
-    words = {part.group: part.name} | _changed(part, f"{part.group}.")
-    return " ".join(f"{key}={shorten(as_typed(value), 40)}" for key, value in words.items())
+def format_keys(keys: Mapping[str, object]) -> str:
+    return " ".join(f"{key}={shorten(format_value(value), 40)}" for key, value in keys.items())
 
 
-def _changed(owner: Any, prefix: str) -> dict[str, object]:
+def changed_keys(owner: Any) -> dict[str, object]:
+    """The keys of a component, or of a Spec, that are not at their defaults."""
+    prefix = f"{owner.group}." if isinstance(owner, Component) else ""
     values = {field: getattr(owner, field.name) for field in fields(owner)}
     keys = {field: value for field, value in values.items() if not (isinstance(value, Component) or is_array(value))}
     return {prefix + field.name: value for field, value in keys.items() if not is_default(field, value)}
@@ -55,7 +54,7 @@ def _method(plan: Plan) -> str:
     else:
         output = "the mean iterate" if np.ptp(plan.weights) == 0 else "a weighted mean of the iterates"
     ball = "" if plan.radius is None else f", projected on radius {plan.radius:.3g}"
-    return f"{len(plan.steps)} step{'s' * (len(plan.steps) > 1)} {_sizes(plan.steps)}{ball}; outputs {output}"
+    return f"{len(plan.steps)} step{'s' if len(plan.steps) > 1 else ''} {_sizes(plan.steps)}{ball}; outputs {output}"
 
 
 def _sizes(steps: HostArray) -> str:
@@ -68,8 +67,8 @@ def _sizes(steps: HostArray) -> str:
 
 
 def _filled_in(given: Component, resolved: Component) -> str:
-    before = _changed(given, "")
-    chosen = {key: value for key, value in _changed(resolved, "").items() if key not in before}
+    before = changed_keys(given)
+    chosen = {key.partition(".")[2]: value for key, value in changed_keys(resolved).items() if key not in before}
     return "".join(f"; {key} {value:.4g}" for key, value in chosen.items() if isinstance(value, int | float))
 
 

@@ -22,7 +22,7 @@ _FEW_RUNS, _HEAVY_TAIL = 8, 2.5
 _OPTIMUM_SLACK = 1e-8
 _BOUND_SLACK = 1e-9
 _EPSILON = float(np.finfo(float).eps)
-_FULL_USE = 0.9  # of T
+FULL_USE = 0.9  # of T
 
 
 def has_diverged(problem: Problem, outputs: HostArray, values: HostArray) -> bool:
@@ -102,7 +102,7 @@ def warnings_about(result: Result, problem: Problem, values: HostArray) -> Itera
     yield from _accuracy(result, problem, values)
     yield from _resolution(result, problem)
     if result.within_bounds is False:
-        above = result.bounds.upper is not None and result.metrics["parameter"].value > result.bounds.upper
+        above = result.bounds.upper is not None and result.metrics[result.bounds.metric].value > result.bounds.upper
         yield (
             f"The deviation {'exceeds the upper' if above else 'is under the lower'} bound. "
             "The cause is chance, rounding, or a constant or a promise that does not hold."
@@ -120,7 +120,7 @@ def notes_about(result: Result, problem: Problem) -> Iterator[str]:
     yield from problem.function.notes
     if result.config["engine"] == "compiled" and result.engine != "compiled":
         yield "The compiled engine does not cover this combination, so the array engine ran it."
-    if result.oracle_calls < _FULL_USE * problem.setting.T:
+    if result.oracle_calls < FULL_USE * problem.setting.T:
         yield f"The method used {result.oracle_calls} of the T={problem.setting.T} oracle calls."
     if result.optimum is None:
         yield "The optimum is unknown, so the cost's value stands in for the gap, and accuracy is not judged."

@@ -1,16 +1,125 @@
-"""Reads and changes a Spec by the keys of the command line. Its components need not be registered."""
+"""From the keys of the command line to a Spec, and back."""
 
+import shlex
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, cast, get_args
 
-from .._interfaces.dataset import Dataset
-from .._interfaces.errors import unknown_key
-from .._interfaces.fields import field_types
-from .._registry import installed
-from .spec import Spec
+from .._interfaces.component import Component
+from .._interfaces.dataset import Dataset, Table
+from .._interfaces.errors import InputError, unknown_key
+from .._interfaces.fields import field_types, format_value, is_array
+from .._registry import DEFAULTS, GROUPS, installed
+from .description import changed_keys
+from .overrides import format_overrides
+from .spec import Spec, spec_of
 
 _COMPONENTS = ("oracle", "fn", "algo")
+NUMBERS = tuple(field.name for field in fields(Spec) if field.name not in GROUPS)
+
+
+def to_config(spec: Spec) -> dict[str, Any]:
+    data = getattr(spec.fn, "data", None)
+    return {
+        "oracle": component_config(spec.oracle),
+        "fn": component_config(spec.fn),
+        "algo": component_config(spec.algo),
+        "metric": {metric.name: component_config(metric) for metric in spec.metric},
+        "data": component_config(data) if isinstance(data, Dataset) else None,
+        "backend": {"name": spec.backend},
+        **{key: getattr(spec, key) for key in NUMBERS},
+    }
+
+
+def component_config(component: Component) -> dict[str, Any]:
+    values = {field.name: getattr(component, field.name) for field in fields(component)}
+    keys = {key: value for key, value in values.items() if not (isinstance(value, Dataset) or is_array(value))}
+    return {"name": component.name} | {key: _as_config(value) for key, value in keys.items()}
+
+
+def _as_config(value: Any) -> Any:
+    """Components in a list, as compare's methods may be, are recorded as the words that choose them."""
+    if isinstance(value, Component):
+        return shlex.join([value.name, *format_overrides(changed_keys(value))])
+    return tuple(map(_as_config, value)) if type(value) is tuple else value
+
+
+def automatic_data_config() -> dict[str, Any]:
+    """The option data=auto, which stands for the cost's own default Dataset."""
+    return component_config(_AutomaticData())
+
+
+def from_config(config: Mapping[str, Any]) -> Spec:
+    for key in config:
+        if key not in [*GROUPS, *NUMBERS]:
+            raise unknown_key(key, [*GROUPS, *NUMBERS])
+    metrics = config.get("metric") or {}
+    if not isinstance(metrics, Mapping):
+        raise InputError("metric must name options, as in metric=parameter or metric=[parameter,loss].")
+    backend, extra = split_node("backend", config.get("backend"))
+    if extra:
+        raise unknown_key(next(iter(extra)), (), prefix="backend.", owner=f"backend={backend}")
+    spec = spec_of(
+        fn=_function_class(config.get("fn"), config.get("data")),
+        oracle=_component("oracle", config.get("oracle")),
+        algo=_component("algo", config.get("algo")),
+        metric=tuple(_component("metric", node, f"metric.{name}") for name, node in metrics.items()),
+        backend=backend,
+    )
+    return replace(spec, **{key: config[key] for key in NUMBERS if key in config})
+
+
+def split_node(place: str, node: object) -> tuple[str, dict[str, Any]]:
+    """A group's chosen option, and the values of its keys."""
+    if not isinstance(node, Mapping) or "name" not in node:
+        got = f"the keys {', '.join(map(str, node))}" if isinstance(node, Mapping) else format_value(node)
+        raise InputError(f"{place} must be a chosen option, and got {got}. See --help for the options.")
+    values = dict(node)
+    return str(values.pop("name")), values
+
+
+def construct(cls: type[Component], values: Mapping[str, Any], place: str, **supplied: Any) -> Any:
+    keys = [field.name for field in fields(cls) if field.name not in supplied]
+    for key in values:
+        if key not in keys:
+            others = installed().options(cls.group).items()
+            takers = [f"{cls.group}={name}" for name, other in others if key in other.component.__dataclass_fields__]
+            if takers and key not in supplied:
+                raise InputError(f"{place}.{key} is not a key of {cls.group}={cls.name}. Add {' or '.join(takers)}.")
+            raise unknown_key(key, keys, prefix=f"{place}.", owner=f"{cls.group}={cls.name}")
+    return cls(**values, **supplied)
+
+
+def _component(group: str, node: object, place: str = "") -> Any:
+    name, values = split_node(place or group, node)
+    return construct(installed().find(group, name), values, place or group)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _AutomaticData(Dataset):
+    """Holds the keys of data=auto where the cost uses no data, so that they are still checked."""
+
+    name = DEFAULTS["data"]
+
+    def load(self) -> Table:
+        raise NotImplementedError
+
+
+def dataset_from(node: object, automatic: type[Dataset] = _AutomaticData) -> Dataset | None:
+    """None for data=auto, unless `automatic` says what that stands for."""
+    name, values = split_node("data", node or automatic_data_config())
+    data = construct(automatic if name == _AutomaticData.name else installed().find("data", name), values, "data")
+    return None if isinstance(data, _AutomaticData) else cast(Dataset, data)
+
+
+def _function_class(node: object, data_node: object) -> Any:
+    name, values = split_node("fn", node)
+    cls = installed().find("fn", name)
+    own_data = next((field.default for field in fields(cls) if field.name == "data"), None)
+    if not isinstance(own_data, Dataset):
+        dataset_from(data_node)
+        return construct(cls, values, "fn")
+    return construct(cls, values, "fn", data=dataset_from(data_node, type(own_data)))
 
 
 def numeric_keys(spec: Spec) -> dict[str, float | None]:
@@ -33,7 +142,8 @@ def with_values(spec: Spec, values: Mapping[str, Any]) -> Spec:
         owner = _owners(spec).get(group + dot)
         if owner is None or name not in owner.__dataclass_fields__:
             raise unknown_key(key, [*_COMPONENTS, *numeric_keys(spec)])
-        changed = replace(owner, **{name: installed().find(key, value)() if key in _COMPONENTS else value})
+        is_name = key in _COMPONENTS and isinstance(value, str)
+        changed = replace(owner, **{name: installed().find(key, value)() if is_name else value})
         if group == "data":
             group, changed = "fn", replace(cast(Any, spec.fn), data=changed)
         elif group.startswith("metric."):

@@ -11,10 +11,8 @@ from .._interfaces.function import Function
 from .._interfaces.setting import Setting
 from .adversary import brings_a_proof
 from .comparison import Comparison
+from .limits import MOST_BY_ROW, MOST_IN_A_BATCH
 from .spec import Spec
-
-_MOST_NUMBERS = 10**8  # in one array of the batch: 800 MB
-_MOST_BY_ROW = 25 * 10**7  # over all runs, in what is kept for each row of the data: 2 GB
 
 
 def prepare(spec: Spec) -> list[Problem]:
@@ -65,17 +63,17 @@ def _check_size(spec: Spec, f: Function) -> None:
     batch = max((draw.size for draw in draws if draw.count), default=1)
     shuffled = max((draw.count for draw in draws if draw.distribution == "shuffled_rows"), default=0)
     keys = "runs, or the rows in a batch" if batch > 1 else "runs, or T if the cost's dimension grows with it"
-    for what, each, limit, mend in (
-        (f"in dimension {d}", d * batch, _MOST_NUMBERS, f"Lower {keys}"),
-        (f"that each shuffle {shuffled} rows", shuffled, _MOST_BY_ROW, "Lower runs, or sample with replacement"),
+    for what, each, limit, fix in (
+        (f"in dimension {d}", d * batch, MOST_IN_A_BATCH, f"Lower {keys}"),
+        (f"that each shuffle {shuffled} rows", shuffled, MOST_BY_ROW, "Lower runs, or sample with replacement"),
         (
             "scored on this data",
-            getattr(f, "_scores_at_once", 0),
-            _MOST_BY_ROW,
+            f.working_size,
+            MOST_BY_ROW,
             "Lower runs, data.holdout or the model's width",
         ),
     ):
         if rows * each > limit:
             raise InputError(
-                f"{rows} runs {what} need arrays of {rows * each:.3g} numbers, and the limit is {limit:.2g}. {mend}."
+                f"{rows} runs {what} need arrays of {rows * each:.3g} numbers, and the limit is {limit:.2g}. {fix}."
             )

@@ -1,21 +1,59 @@
 """What a measurement returns."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
 
 from .._interfaces.arrays import HostArray
 from .._interfaces.theorem import Bounds
+from .._results.base import StudyResult
+from .._results.codec import NOT_STORED
+from .._results.folder import RESULT, Arrays, RunFolder
 from .adversary import ErrorName
-from .statistics import Estimate
+from .statistics import Estimate, Replicates
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Deviations(StudyResult):
+    """How far apart some runs landed, whether the engine or a user's training made them."""
+
+    aggregate: Literal["expectation", "supremum"] = "expectation"
+    metrics: Mapping[str, Estimate]
+    meanings: Mapping[str, str] = field(repr=False)
+    run_seconds: float
+
+    @property
+    def deviation(self) -> Estimate:
+        """The first metric, which by default is the paper's: the squared distance between parameters."""
+        return self.metrics[self._metric]
+
+    def numbers(self) -> dict[str, Any]:
+        """Return each metric, and the gap or the score, with the ends of their intervals."""
+        row: dict[str, Any] = {"aggregate": self.aggregate}
+        for name, estimate in [*self.metrics.items(), self._quality]:
+            row |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+        return row | {"run_seconds": self.run_seconds}
+
+    @property
+    def _metric(self) -> str:
+        return next(iter(self.metrics))
+
+    @property
+    def _quality(self) -> tuple[str, Estimate]:
+        """The number, with its name, that tells whether the runs are any good."""
+        raise NotImplementedError
+
+    @property
+    def _verdict(self) -> str:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)
 class Curves:
-    """The first metric and the gap of the outputs so far, after each number of `calls`.
-
-    Where the optimum is unknown, `gap` holds the cost's value.
-    """
+    """The first metric and the gap (or the cost's value) of the outputs so far, after each number of `calls`."""
 
     calls: tuple[int, ...]
     deviation: tuple[float, ...]
@@ -23,40 +61,64 @@ class Curves:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Result:
-    """The fields are those of result.json, and `outputs` is outputs.npy: see docs/results.md.
+class Result(Deviations):
+    """One measurement. Its fields are those of result.json, and `outputs`, of shape (runs, d), is outputs.npy.
 
     Under the aggregate "supremum", the metrics are lower bounds on the true supremum. `adversary` names the error that
     gave them, and `errors_tried` has the first metric under each error that was measured.
-    After divergence, numbers may be infinite or NaN.
+    After divergence, numbers may be infinite or NaN. A study's folder does not keep its rows' `outputs`.
     """
 
-    status: Literal["finished", "diverged"]
-    aggregate: Literal["expectation", "supremum"]
-    metrics: Mapping[str, Estimate]
     gap: Estimate | None
     objective: Estimate
     optimum: float | None
     accurate: bool | None
-    bounds: Bounds
-    within_bounds: bool | None
+    bounds: Bounds = field(default_factory=Bounds)
+    within_bounds: bool | None = None
     measurable: bool
-    adversary: ErrorName | None
-    errors_tried: Mapping[ErrorName, float]
+    adversary: ErrorName | None = None
+    errors_tried: Mapping[ErrorName, float] = field(default_factory=dict)
     oracle_calls: int
     observed_delta: float
-    run_seconds: float
     engine: Literal["array", "compiled"]
-    warnings: tuple[str, ...]
-    notes: tuple[str, ...]
-    title: str
-    config: Mapping[str, Any] = field(repr=False)
     description: Mapping[str, str] = field(repr=False)
-    meanings: Mapping[str, str] = field(repr=False)
     curves: Curves = field(repr=False)
-    outputs: HostArray = field(repr=False)
+    outputs: HostArray = field(default_factory=lambda: np.empty((0, 0)), repr=False, metadata=NOT_STORED)
+    _without_each: HostArray | None = field(default=None, repr=False, metadata=NOT_STORED)  # (2, runs)
+
+    _FILES: ClassVar[Mapping[str, str]] = {"record": RESULT, "plots": "."}
+    _TAGS = ("accurate", "within_bounds")
+    _MEASURED = ("metrics", "gap", "objective", "optimum", "oracle_calls", "observed_delta", "curves")
+
+    def numbers(self) -> dict[str, Any]:
+        """Return the metrics and the gap with their intervals, the bounds, and what the runs cost."""
+        row: dict[str, Any] = {"accurate": self.accurate} | ({"adversary": self.adversary} if self.adversary else {})
+        row |= super().numbers() | {"lower_bound": self.bounds.lower, "upper_bound": self.bounds.upper}
+        row |= {re.sub(r"\W", "_", name.lower()): value for name, value in self.bounds.references.items()}
+        return row | {key: getattr(self, key) for key in ("within_bounds", "optimum", "oracle_calls", "observed_delta")}
 
     @property
-    def deviation(self) -> Estimate:
-        """The first metric, which by default is the paper's: the squared distance between parameters."""
-        return next(iter(self.metrics.values()))
+    def _quality(self) -> tuple[str, Estimate]:
+        return ("objective", self.objective) if self.gap is None else ("gap", self.gap)
+
+    @property
+    def _verdict(self) -> str:
+        verdicts = {True: "accurate", False: "not accurate", None: "accuracy unknown"}
+        return verdicts[self.accurate] if self.status == "finished" else self.status
+
+    @property
+    def _replicates(self) -> tuple[Replicates, Replicates]:
+        """Of the first metric, and of the gap or what stands in for it. What rounding could explain counts as 0."""
+        gap, without = self._quality[1].value, (None, None) if self._without_each is None else self._without_each
+        is_noise = self.optimum is not None and gap <= 1e-12 * max(abs(self.optimum), self.config["eps"])
+        deviation = Replicates(self.deviation.value, without[0]) if self.measurable else Replicates(0.0)
+        return deviation, Replicates(0.0) if is_noise else Replicates(gap, without[1])
+
+    def _objectives(self) -> tuple[float, float, bool]:
+        return self.deviation.value, self._quality[1].value, self.accurate is not False
+
+    def _arrays(self) -> Arrays:
+        return {"outputs": self.outputs} if self.outputs.size else {}
+
+    def _restored(self, folder: RunFolder) -> Self:
+        return replace(self, outputs=folder.arrays().get("outputs", self.outputs))

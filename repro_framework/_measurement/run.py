@@ -8,7 +8,7 @@ import numpy as np
 
 from .._engine.backend import Backend, load_backend
 from .._engine.choice import Engine, choose_engine
-from .._engine.loop import Watch
+from .._engine.loop import Callbacks
 from .._engine.problem import Batch, Problem
 from .._engine.streams import Streams
 from .._interfaces.arrays import HostArray
@@ -19,7 +19,6 @@ from .._interfaces.theorem import Bounds
 from .adversary import Error, brings_a_proof, is_too_large_to_search, wants_search, work_of_a_pass
 from .bounds import case_of, tightest
 from .comparison import Comparison, severity
-from .config import to_config
 from .contract import check_deviations, try_at_start
 from .description import describe, title
 from .diagnosis import (
@@ -33,6 +32,7 @@ from .diagnosis import (
     rounding,
     warnings_about,
 )
+from .keys import to_config
 from .preparation import prepare
 from .result import Result
 from .scoring import Scorer
@@ -109,7 +109,7 @@ def _measure_error(
     outputs = scorer.outputs(done.outputs)
     views = scorer.views(outputs)
     diverged = has_diverged(problem, done.outputs, outputs.values)
-    gap = None if f.optimum is None else scorer.excess(outputs)
+    gap = None if f.optimum is None else comparison.worst_mean(scorer.gaps(outputs))
     metrics = {name: comparison.deviation(view) for name, view in views.items()}
     if not diverged:
         check_deviations(metrics)
@@ -121,33 +121,29 @@ def _measure_error(
         objective=comparison.worst_mean(outputs.values),
         optimum=f.optimum,
         accurate=False if diverged and gap else judge_accuracy(gap, problem),
-        bounds=Bounds(),
-        within_bounds=None,
         measurable=not diverged and differ_measurably(done.outputs, problem),
         adversary=None if error is None else error.name,
-        errors_tried={},
         oracle_calls=done.calls,
         observed_delta=done.observed_delta,
         run_seconds=done.seconds,
         engine=engine.name,
-        warnings=(),
-        notes=(),
         config=to_config(spec),
         title=title(spec),
         description=describe(spec, problem, comparison, error),
         meanings={name: view.meaning for name, view in views.items()},
         curves=scorer.curves(),
         outputs=done.outputs,
+        _without_each=comparison.without_each(next(iter(views.values())), scorer.gaps(outputs)),
     )
     return _Measured(result, outputs.values, done.projected, next(iter(views.values())).distance is squared_distance)
 
 
-def _watch(spec: Spec, problem: Problem, comparison: Comparison, scorer: Scorer, progress: Progress) -> Watch:
+def _watch(spec: Spec, problem: Problem, comparison: Comparison, scorer: Scorer, progress: Progress) -> Callbacks:
     # A checkpoint, like a look at the oracle's error, costs a pass over all the data and all the coordinates.
     scoring_cost, updates = work_of_a_pass(problem.function) * comparison.rows, problem.setting.updates
     affordable = min(_CHECKPOINTS, max(_FEWEST_CHECKPOINTS, _SCORING_BUDGET // scoring_cost))
     count = min(updates, affordable if spec.checkpoints is None else spec.checkpoints)
-    return Watch(
+    return Callbacks(
         checkpoints={updates * point // count for point in range(1, count + 1)},
         observe=scorer.checkpoint,
         error_samples=min(_ERROR_SAMPLES, affordable),
@@ -175,10 +171,10 @@ def _judged(spec: Spec, problem: Problem, tried: list[_Measured], warnings: list
         )
     elif result.status == "finished":
         case = case_of(problem, accurate=bool(accurate), projected=any(one.projected for one in tried))
-        bounds = tightest(case, warnings.append)
+        bounds = tightest(case, result.metrics, warnings.append)
     within = None
     if result.measurable:
-        within = lies_within(bounds, result.metrics.get("parameter"), comparison, rounding(result.outputs, problem))
+        within = lies_within(bounds, result.metrics.get(bounds.metric), comparison, rounding(result.outputs, problem))
     result = replace(
         result,
         bounds=bounds,

@@ -12,7 +12,6 @@ from .._interfaces.function import Function, Predictor
 from .._interfaces.metric import DeviationMetric, View
 from .comparison import Comparison
 from .result import Curves
-from .statistics import Estimate
 
 
 class FunctionOutputs:
@@ -63,16 +62,15 @@ class Scorer:
                 raise InputError(f"metric holds two metrics that both report {name}. Leave one of them out.")
         return views
 
-    def excess(self, outputs: FunctionOutputs) -> Estimate:
-        """The gap to the optimum, or the cost's value where the optimum is unknown."""
-        if self._f.optimum is None:
-            return self._comparison.worst_mean(outputs.values)
-        return self._comparison.worst_mean(np.maximum(outputs.values - self._f.optimum, 0.0))
+    def gaps(self, outputs: FunctionOutputs) -> HostArray:
+        """Each run's gap to the optimum, or the cost's value where the optimum is unknown."""
+        return outputs.values if self._f.optimum is None else np.maximum(outputs.values - self._f.optimum, 0.0)
 
     def checkpoint(self, calls: int, x: Array) -> None:
         outputs = FunctionOutputs(self._f, x, self._backend)
         _, first = next(self._each_view(outputs))
-        self._points.append((calls, self._comparison.deviation(first).value, self.excess(outputs).value))
+        gap = self._comparison.worst_mean(self.gaps(outputs))
+        self._points.append((calls, self._comparison.deviation(first).value, gap.value))
 
     def curves(self) -> Curves:
         calls, deviation, gap = zip(*self._points, strict=True) if self._points else ((), (), ())

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._engine.backend import Backend
 from .._engine.choice import Engine
-from .._engine.loop import Pass, Watch
+from .._engine.loop import Callbacks, SimulationResult
 from .._engine.problem import Batch, Problem, SignSchedule
 from .._engine.streams import Streams, generator
 from .._interfaces.arrays import HostArray
@@ -114,13 +114,13 @@ class _Runs:
         self.seconds = 0.0
         self.slots = np.zeros(1, dtype=int)
 
-    def simulate(self, signs: HostArray, directions: HostArray, by_slot: HostArray | None = None) -> Pass:
+    def simulate(self, signs: HostArray, directions: HostArray, by_slot: HostArray | None = None) -> SimulationResult:
         problem, schedule = self._problem, None if by_slot is None else SignSchedule(self.slots, by_slot)
         self._passes += 1
         self.left -= len(signs)
         wanted = problem.oracle.draws(problem.function)
         draws = Streams(wanted, self._seed, [0] * len(signs), problem.setting.T, self._backend)
-        watch = Watch(progress=partial(self._progress, f"searching for a harmful error, round {self._passes}"))
+        watch = Callbacks(progress=partial(self._progress, f"searching for a harmful error, round {self._passes}"))
         done = self._engine.simulate(Batch(signs, draws, directions, schedule), watch)
         self.seconds += done.seconds
         return done

@@ -1,5 +1,6 @@
 """A measurement's full description, hashable and validated."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from .._interfaces.fields import check_fields, identity, option
 from .._interfaces.function import FunctionClass
 from .._interfaces.metric import DeviationMetric
 from .._interfaces.oracle import Oracle
+from .._registry import DEFAULTS, GROUPS, installed
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,7 +42,17 @@ class Spec:
         return hash(identity(self))
 
 
-def build_spec(*, fn: FunctionClass, oracle: Oracle, algo: Algorithm, **rest: Any) -> Spec:
-    """A Spec in which the components' own defaults stand in for the keys not given."""
-    own = {key: value for part in (algo, oracle, fn) for key, value in getattr(part, "defaults", {}).items()}
-    return Spec(fn=fn, oracle=oracle, algo=algo, **(own | rest))
+def spec_of(**keys: Any) -> Spec:
+    """From the arguments of `measure`. A component's own defaults stand in for the keys that are None or left out."""
+    values = {key: DEFAULTS[key] for key in ("fn", "oracle", "algo", "metric")}
+    values |= {key: value for key, value in keys.items() if value is not None or key in GROUPS}
+    parts = {group: _component(group, values[group]) for group in ("algo", "oracle", "fn")}
+    own = {key: value for part in parts.values() for key, value in getattr(part, "defaults", {}).items()}
+    metric = values["metric"]
+    metrics = metric if isinstance(metric, Sequence) and not isinstance(metric, str) else [metric]
+    values |= parts | {"metric": tuple(_component("metric", item) for item in metrics)}
+    return Spec(**own | values)
+
+
+def _component(group: str, given: object) -> Any:
+    return installed().find(group, given)() if isinstance(given, str) else given

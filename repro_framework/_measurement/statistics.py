@@ -3,12 +3,16 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from .._interfaces.arrays import HostArray
 from .._interfaces.metric import View, squared_distance
 
+Order: TypeAlias = Literal["lower", "higher", "tied"]
+
+_SUPREMUM_RESOLUTION = 1e-3  # the search for an adversary's error stops at about this precision
 _PAIR_BUDGET = 2 * 10**8  # numbers compared for one view, beyond which a subset of the pairs stands in
 _CACHED_NUMBERS = 1 << 16  # compared at a time
 _FEWEST_SHIFTS = 4
@@ -17,11 +21,40 @@ _MOST_PARTNERS = 256  # for each run, so that the time grows as the runs do and 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its 95% interval. `low` and `high` are None for a supremum, and where runs are too few."""
+    """A `value` with its 95% interval. `low` and `high` are None for a supremum, and where runs are too few."""
 
     value: float
     low: float | None = None
     high: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """A value, and the same without each run in turn: None for a supremum, which has no sampling error."""
+
+    value: float
+    without_each: HostArray | None = None
+
+    @property
+    def level(self) -> float:
+        """The value without the digits that rounding decides."""
+        return float(f"{self.value:.9g}")
+
+
+def order(a: Replicates, b: Replicates, tests: int = 1) -> Order:
+    """How `a` stands to `b`. Of so many `tests`, with 95% confidence none finds an order that is not there.
+
+    Run r of both saw the same random numbers, so overlapping intervals say little. This leaves it out of both at once.
+    """
+    n = max(0 if one.without_each is None else len(one.without_each) for one in (a, b))
+    if not n:
+        differ = not math.isclose(a.value, b.value, rel_tol=_SUPREMUM_RESOLUTION)
+    else:
+        rest = [np.full(n, one.value) if one.without_each is None else one.without_each for one in (a, b)]
+        both = np.column_stack([rest, [a.value, b.value]])
+        differences = np.subtract(*(np.log(both) if both.min() > 0 else both))
+        differ = abs(differences[-1]) > t_quantile(n - 1, tests) * math.sqrt(n - 1) * differences[:-1].std()
+    return "tied" if a.level == b.level or not differ else "lower" if a.value < b.value else "higher"
 
 
 def mean_of_runs(values: HostArray, *, logarithmic: bool = True) -> Estimate:

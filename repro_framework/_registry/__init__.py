@@ -1,6 +1,7 @@
 """Finds the components of all installed plugins, the built-in ones among them."""
 
-from .hooks import hookimpl
+from .groups import DEFAULTS, GROUPS
+from .hooks import COMPONENT_GROUPS, hookimpl
 from .registry import Registry, installed
 
-__all__ = ["Registry", "hookimpl", "installed"]
+__all__ = ["COMPONENT_GROUPS", "DEFAULTS", "GROUPS", "Registry", "hookimpl", "installed"]

@@ -15,10 +15,12 @@ from .._interfaces.fields import is_array
 from .._interfaces.function import FunctionClass
 from .._interfaces.metric import DeviationMetric
 from .._interfaces.oracle import Oracle
+from .._interfaces.study import Study
 from .._interfaces.theorem import Theorem
 
 PROJECT = "repro_framework"
-KINDS = (Oracle, FunctionClass, Algorithm, DeviationMetric, Dataset, Theorem)
+KINDS = (Oracle, FunctionClass, Algorithm, DeviationMetric, Dataset, Theorem, Study)
+COMPONENT_GROUPS = tuple(kind.group for kind in KINDS)
 
 hookimpl = pluggy.HookimplMarker(PROJECT)
 _hookspec = pluggy.HookspecMarker(PROJECT)
@@ -27,7 +29,7 @@ _hookspec = pluggy.HookspecMarker(PROJECT)
 class Hooks:
     @_hookspec
     def repro_components(self) -> Iterable[type[Component]]:
-        """Return subclasses of Oracle, FunctionClass, Algorithm, DeviationMetric, Dataset or Theorem.
+        """Return subclasses of Oracle, FunctionClass, Algorithm, DeviationMetric, Dataset, Theorem or Study.
 
         Each must be constructible without arguments. It becomes an option of its group, under its `name`.
         A module without this hook contributes the public components that it defines itself.
@@ -101,7 +103,8 @@ def _refuse_unusable(component: object) -> None:
         raise ContractError(f"The name {component.name!r} of {component.__name__} must be letters, digits and _.")
     try:
         default = component()
-        hash(tuple(value for field in fields(default) if not is_array(value := getattr(default, field.name))))
+        values = (getattr(default, field.name) for field in fields(default))
+        hash(() if isinstance(default, Study) else tuple(value for value in values if not is_array(value)))
     except TypeError as error:
         raise ContractError(
             f"Give each field of {component.__name__} an immutable default, such as a number or a tuple: {error}"

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import entry_points
 from pathlib import Path
+from typing import cast
 
 from .._interfaces.component import Component
 from .._interfaces.errors import InputError, unknown_option
+from .._interfaces.study import Study
 from .files import cause_of, digest, import_file
 from .hooks import PROJECT, contribution_of
 
 
 @dataclass(frozen=True)
-class Entry:
+class Option:
     component: type[Component]
     origin: str  # the package and its version, or the file and its hash
 
@@ -29,7 +31,7 @@ class Registry:
         self.failures: dict[str, str] = {}
         self.origins: list[str] = []
         self.preset_folders: list[Path] = []
-        self._entries: dict[str, dict[str, Entry]] = {}
+        self._entries: dict[str, dict[str, Option]] = {}
         self._presets: dict[str, dict[str, Preset]] = {}
         self.files: dict[Path, str] = {}
 
@@ -40,10 +42,10 @@ class Registry:
         except (Exception, SystemExit) as error:
             self.failures[origin] = cause_of(error)
             return
-        self.origins.append(origin)
+        self.origins = list(dict.fromkeys([*self.origins, origin]))
         for component in contribution.components:
             self._claim(component.group, component.name, origin)
-            self._entries.setdefault(component.group, {})[component.name] = Entry(component, origin)
+            self._entries.setdefault(component.group, {})[component.name] = Option(component, origin)
         for folder in contribution.preset_folders:
             self.preset_folders.append(folder)
             self.add_presets(folder, origin)
@@ -67,7 +69,7 @@ class Registry:
             raise InputError(f"plugin_files names {path}, which failed to load. {self.failures.pop(origin)}")
         self.files[path.resolve()] = origin
 
-    def options(self, group: str) -> dict[str, Entry]:
+    def options(self, group: str) -> dict[str, Option]:
         return self._entries.get(group, {})
 
     def presets(self, group: str) -> dict[str, Preset]:
@@ -77,6 +79,16 @@ class Registry:
         if name not in self.options(group):
             raise self.missing(group, name, list(self.options(group)))
         return self.options(group)[name].component
+
+    def studies(self) -> dict[str, type[Study]]:
+        """By their own names, and by those under which their presets are stored."""
+        found = (cast(type[Study], entry.component) for entry in self.options(Study.group).values())
+        return {name: study for study in found for name in (study.name, *getattr(study, "_preset_names", ()))}
+
+    def study(self, name: str) -> type[Study]:
+        if name not in self.studies():
+            raise self.missing(Study.group, name, list(self.studies()))
+        return self.studies()[name]
 
     def missing(self, group: str, name: str, options: list[str]) -> InputError:
         causes = (f" It may belong to {origin}, which failed to load. {why}" for origin, why in self.failures.items())

@@ -1,1 +1,1 @@
-"""Studies: they ask for batches of measurements, and summarise them."""
+"""The built-in studies, one folder each. They are found through an entry point, like any plugin's."""

@@ -11,9 +11,9 @@ import pytest
 from matplotlib.image import imread
 
 from repro_framework import measure
-from repro_framework._app import job
-from repro_framework._app.export import write_csv
 from repro_framework._registry import installed
+from repro_framework._results.render import as_csv
+from repro_framework._studies import supplier
 
 
 def all_runs(mlflow):
@@ -136,7 +136,7 @@ def test_a_job_that_stops_closes_its_mlflow_run(cli, mlflow, monkeypatch, error,
     def stop(*arguments):
         raise error
 
-    monkeypatch.setattr(job, "run", stop)
+    monkeypatch.setattr(supplier, "run", stop)
     done = cli("T=4")
     assert (done.status, done.record["status"]) == (1, status)
     assert mlflow.get_run(done.record["mlflow_run_id"]).info.status == in_mlflow
@@ -151,7 +151,8 @@ def test_a_sweep_prints_and_saves_a_summary(cli):
     ]
     assert [float(row["parameter"]) for row in rows[::2]] == [1.0, 0.25]
     assert "HYDRA" not in done.out
-    assert "Sweep of 4 jobs with oracle=init T=129" in done.out
+    assert done.out.startswith("sweep oracle=init delta=0.5,0.25 fn=smooth,nonsmooth T=129 checkpoints=0\n")
+    assert "Sweep of 4 jobs" in done.out
 
 
 def test_a_bad_job_spares_the_rest_of_its_sweep(cli):
@@ -161,9 +162,8 @@ def test_a_bad_job_spares_the_rest_of_its_sweep(cli):
     assert "4e-06" in done.out
 
 
-def test_text_stays_text_in_a_csv(tmp_path):
-    write_csv(tmp_path / "rows.csv", [{"name": "=1+1", "value": -0.5}])
-    assert (tmp_path / "rows.csv").read_text().splitlines() == ["name,value", "'=1+1,-0.5"]
+def test_text_stays_text_in_a_csv():
+    assert as_csv([{"name": "=1+1", "value": -0.5}]).decode().splitlines() == ["name,value", "'=1+1,-0.5"]
 
 
 def test_help_lists_every_option_and_gives_examples(cli):

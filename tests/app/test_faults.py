@@ -17,12 +17,12 @@ import pytest
 
 import repro_framework as rf
 from repro_framework._app import job
-from repro_framework._app.folder import RunFolder, WriteError
-from repro_framework._app.record import new_record
 from repro_framework._app.tracking.location import Location
 from repro_framework._app.tracking.store import explain
 from repro_framework._app.tracking.tracker import Tracker
 from repro_framework._interfaces.errors import ContractError
+from repro_framework._results.folder import RunFolder, WriteError
+from repro_framework._studies import supplier
 
 QUICK = "oracle=init T=16 checkpoints=0"
 PROGRAM = [sys.executable, "-m", "repro_framework"]
@@ -63,7 +63,7 @@ def no_store(cli, monkeypatch):
 
 
 def finished(**more):
-    return new_record("launch", []) | {"status": "finished"} | more
+    return job.new_job("launch", [])._record() | more
 
 
 @pytest.mark.parametrize(("numbers", "notes", "file"), [(10**4, [], "outputs.npy"), (1, ["x" * 10**5], "result.json")])
@@ -100,7 +100,7 @@ def test_a_failure_in_a_reused_folder_keeps_the_finished_result_aside(cli, no_st
     def exhaust(*arguments):
         raise MemoryError
 
-    monkeypatch.setattr(job, "run", exhaust)
+    monkeypatch.setattr(supplier, "run", exhaust)
     second = cli(QUICK)
     (aside,) = first.folder.glob("before_*")
     assert (second.status, second.record["status"], contents(aside)) == (1, "failed", before)

@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 import pytest
 
+import repro_framework as rf
 from repro_framework._app.objective import objectives
 from repro_framework._interfaces.errors import InputError
 
@@ -24,12 +25,12 @@ def test_relative_paths_start_from_the_launch_while_a_training_runs_in_the_jobs_
 
 
 def test_a_sweeper_gets_the_deviation_unless_the_runs_are_inaccurate(cli):
-    accurate, stalled = (cli(f"oracle=init T=8 algo.step={step}").record for step in (0.5, 1e-9))
+    accurate, stalled = (rf.load(cli(f"oracle=init T=8 algo.step={step}").folder) for step in (0.5, 1e-9))
     assert objectives(accurate, {"direction": "minimize"}) == pytest.approx(4e-6)
     assert [objectives(stalled, {"direction": way}) for way in ("minimize", "maximize")] == [math.inf, -math.inf]
     assert objectives(stalled, {"direction": ["minimize"] * 2}) == pytest.approx([4e-6, 1], rel=1e-2)
     with pytest.raises(InputError, match="no one deviation"):
-        objectives({"status": "finished", "study": "compare"}, {"direction": "minimize"})
+        objectives(rf.StudyResult(study="compare"), {"direction": "minimize"})
 
 
 def test_the_output_names_the_error_that_won(cli):
@@ -57,8 +58,8 @@ def test_resume_does_not_reuse_a_measurement_of_rows_that_changed(tmp_path):
     import numpy as np
 
     from repro_framework import Dataset, Table
-    from repro_framework._app.journal import _costs_hash
-    from repro_framework._measurement.api import spec_of
+    from repro_framework._measurement.spec import spec_of
+    from repro_framework._studies.journal import _costs_hash
     from repro_framework_plugins import LeastSquares
 
     @dataclass(frozen=True)

@@ -15,19 +15,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from repro_framework import InputError, measure, scaling
+from repro_framework import InputError, StudyResult, compare, measure, scaling
 from repro_framework._app.composition import hydra_arguments
-from repro_framework._app.intake import read_request
-from repro_framework._app.studies import KINDS
+from repro_framework._app.parse import parse_request
 from repro_framework._interfaces.fields import field_types
-from repro_framework._measurement.api import spec_of
-from repro_framework._measurement.config import NUMBERS, component_config, to_config
-from repro_framework._measurement.keys import numeric_keys, with_values
+from repro_framework._measurement.keys import NUMBERS, component_config, numeric_keys, to_config, with_values
 from repro_framework._measurement.preparation import prepare
 from repro_framework._measurement.run import run
-from repro_framework._measurement.spec import Spec
+from repro_framework._measurement.spec import Spec, spec_of
 from repro_framework._registry import installed
-from repro_framework._studies import runner
+from repro_framework._studies import supplier
 from repro_framework_plugins import File, Mlp
 
 TOO_LARGE = [
@@ -100,21 +97,21 @@ def test_a_study_too_large_to_keep_is_refused_before_its_first_measurement():
         scaling("seed", range(1, 12), fn="quadratic", T=10**5, checkpoints=10**5)
     steps = ",".join(map(str, range(1, 12)))
     with pytest.raises(InputError, match="measurements x runs x dimension"):
-        KINDS["compare"].study(methods=[f"gd algo.step={steps}"]).check(spec_of(T=999, runs=10**5))
+        compare([f"gd algo.step={steps}"], fn="smooth", oracle="stochastic", T=999, runs=10**5)
 
 
 def test_a_search_stops_when_its_results_pass_the_limit(monkeypatch):
-    monkeypatch.setattr(runner, "_MOST_OUTPUTS", 10)
-    measured = runner.Runner()
+    monkeypatch.setattr(supplier, "MOST_OUTPUTS", 10)
+    measured = supplier.Supplier(spec_of(fn="quadratic", T=2, runs=3))
     with pytest.raises(InputError, match="measurements x runs x dimension"):
-        measured([spec_of(fn="quadratic", T=2, runs=3, seed=seed) for seed in range(5)])
+        [measured.measure({"seed": seed}) for seed in range(5)]
     assert len(measured.finished) == 2
 
 
 def every_key():
     """Each key of each option and study: its group, its option, its name and its type."""
     keys = [("", "", key, field_types(Spec)[key]) for key in NUMBERS]
-    owners = [("study", name, kind.study) for name, kind in KINDS.items()]
+    owners = [("study", name, study) for name, study in installed().studies().items()]
     for group in ("oracle", "fn", "algo", "metric", "data"):
         owners += [(group, name, entry.component) for name, entry in installed().options(group).items()]
     for group, name, owner in owners:
@@ -134,7 +131,7 @@ def assert_refused(group, name, key, value):
     node = {"name": name, key: value}
     config = BASE | ({group: {name: node} if group == "metric" else node} if group else {key: value})
     with pytest.raises(InputError, match=rf"^{group}\.?{key} must be"):
-        read_request(config, [], None)
+        parse_request(config, StudyResult(), None)
 
 
 @settings(max_examples=3, derandomize=True, deadline=None)
@@ -174,4 +171,5 @@ def test_data_for_the_default_cost_is_refused_but_a_sweep_may_hold_a_cost_withou
     refused = cli("data=digits")
     assert (refused.status, "fn=logistic" in refused.err) == (2, True)
     config = BASE | {"data": component_config(installed().find("data", "digits")())}
-    assert "uses no data" in read_request(config, ["fn=smooth", "data=digits"], tmp_path).warnings[0]
+    _, runs = parse_request(config, StudyResult(overrides=("fn=smooth", "data=digits")), tmp_path)
+    assert "uses no data" in runs.job.warnings[0]

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from repro_framework._app import journal
-from repro_framework._app.folder import RunFolder
-from repro_framework._app.journal import _packed, _unpacked
-from repro_framework._measurement.api import spec_of
 from repro_framework._measurement.run import run
+from repro_framework._measurement.spec import spec_of
 from repro_framework._registry.files import import_file
+from repro_framework._results.folder import RunFolder
+from repro_framework._studies import journal
+from repro_framework._studies.journal import _packed, _unpacked
 from repro_framework_plugins import GradientDescent
 
 SCALING = "study=scaling fn=nonsmooth oracle=stochastic eps=0.5 study.values=[16,32,64,128] runs=8"
@@ -147,7 +147,7 @@ def test_a_file_beside_a_plugin_counts_as_its_code(tmp_path):
 def test_an_entry_keeps_every_field_even_of_a_diverged_result(algo):
     spec = spec_of(fn="smooth_sc", algo=algo, T=200, runs=3)
     result = run(spec)
-    assert repr(vars(_unpacked(_packed(result), spec))) == repr(vars(result))
+    assert repr(vars(_unpacked(_packed(result)))) == repr(vars(result))
 
 
 def test_measurements_of_one_study_that_differ_in_one_key_keep_their_own_entries(tmp_path):
@@ -156,7 +156,7 @@ def test_measurements_of_one_study_that_differ_in_one_key_keep_their_own_entries
     changes = [{}, {"seed": 1}, {"runs": 4}, {"T": 9}, {"delta": 0.5}, {"algo": GradientDescent(step=0.1)}]
     specs = [spec_of(**{"fn": "quadratic", "algo": "gd", "T": 8, "runs": 3} | change) for change in changes]
     for resume in (False, True):
-        kept = journal.Journal(RunFolder(tmp_path), record, resume=resume)
+        kept = journal.Journal(RunFolder(tmp_path), record, pytest.fail, resume=resume)
         for spec in specs:
             np.testing.assert_array_equal(kept.measure(spec, lambda stage, share: None).outputs, run(spec).outputs)
         assert kept.recalled == resume * len(specs)

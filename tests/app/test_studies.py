@@ -1,14 +1,13 @@
 import csv
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from repro_framework._app import journal
-from repro_framework._app.document import write_page
-from repro_framework._app.folder import RunFolder
-from repro_framework._app.studies.scaling import SCALING
+import repro_framework as rf
+from repro_framework._studies import journal
 
 SMALL = "study=scaling fn=nonsmooth oracle=init eps=0.5 study.values=[2,32,64,128] checkpoints=4"
 
@@ -53,9 +52,9 @@ def test_points_left_out_are_marked_everywhere_even_if_none_remains(cli):
 
 def test_text_stays_text_in_the_report(cli):
     done = cli(SMALL)
-    record = done.record
-    record["title"] = record["fits"][0]["label"] = record["fits"][0]["fn"] = '"><script>$x^$</script>'
-    write_page(record, SCALING.blocks(record, True), RunFolder(done.folder))
+    result, text = rf.load(done.folder)._whole, '"><script>$x^$</script>'
+    replace(result, title=text, fits=(replace(result.fits[0], label=text, fn=text),)).save(done.folder)
+    assert "&lt;script&gt;" in (done.folder / "report.html").read_text()
     assert "<script>" not in (done.folder / "report.html").read_text()
 
 

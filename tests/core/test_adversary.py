@@ -9,12 +9,9 @@ from hypothesis import strategies as st
 
 import repro_framework as rf
 from repro_framework._measurement import adversary, search
-from repro_framework._measurement.api import spec_of
 from repro_framework._measurement.preparation import prepare
+from repro_framework._measurement.spec import spec_of
 from repro_framework._studies.certify import study as certify
-from repro_framework._studies.compare import CompareStudy
-from repro_framework._studies.runner import Runner
-from repro_framework._studies.tune import TuneStudy
 from repro_framework_plugins import (
     CoefficientTable,
     GradientDescent,
@@ -129,10 +126,10 @@ def test_the_search_reaches_the_closed_form_along_the_best_eigenvector(method, o
 def test_the_search_never_exceeds_the_certificate(method, oracle, seed, monkeypatch):
     monkeypatch.setattr(certify, "_EARLY_STOPS", ())
     problem = random_problem(seed, method, oracle, 6 + 3 * seed, most_dimensions=6)
-    found = certify.CertifyStudy().run(spec_of(**problem), Runner())
-    assert found.measured.adversary != "proof"
-    assert 0.99 * closed_form(spec_of(**problem)) <= found.measured.deviation.value + 1e-26
-    assert found.measured.deviation.value <= found.worst_case.value * (1 + 1e-9) + 1e-26
+    found = rf.certify(**problem)
+    assert found.rows[0].adversary != "proof"
+    assert 0.99 * closed_form(spec_of(**problem)) <= found.rows[0].deviation.value + 1e-26
+    assert found.rows[0].deviation.value <= found.worst_case.value * (1 + 1e-9) + 1e-26
 
 
 @pytest.mark.parametrize(
@@ -230,17 +227,16 @@ def test_runs_that_another_error_makes_inaccurate_are_not_accurate():
 
 
 def test_every_entry_of_a_comparison_meets_the_search():
-    study, base = CompareStudy(methods=("paper", "gd", "nesterov")), spec_of(oracle="nonstochastic", T=128)
-    found = study.run(base, Runner())
-    assert [method.result.adversary for method in found.methods] == ["constant"] * 3
+    found = rf.compare(("paper", "gd", "nesterov"), fn="smooth", oracle="nonstochastic", T=128)
+    assert [row.adversary for row in found.rows] == ["constant"] * 3
     assert [pair.deviation for pair in found.pairs] == ["lower"] * 3
     with pytest.raises(rf.InputError, match="same adversary"):
-        CompareStudy(methods=("gd", "gd oracle.adversary=proof")).check(base)
+        rf.compare(("gd", "gd oracle.adversary=proof"), oracle="nonstochastic")
 
 
 def test_every_trial_of_a_tuning_meets_the_search():
-    found = TuneStudy(target=1e-3, budget=16).run(spec_of(oracle="nonstochastic", engine="array"), Runner())
-    assert all("constant" in trial.result.errors_tried for trial in (*found.trials, *found.fresh))
+    found = rf.tune(1e-3, budget=16, fn="smooth", eps=0.125, oracle="nonstochastic", engine="array")
+    assert all("constant" in row.errors_tried for row in (*(trial.result for trial in found.trials), *found.rows))
 
 
 def test_the_theory_is_not_said_to_agree_with_a_method_that_it_is_not_about():

@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
 
+import repro_framework as rf
 from repro_framework import InputError, measure
-from repro_framework._measurement.api import spec_of
-from repro_framework._studies.attribution import AttributionStudy
-from repro_framework._studies.runner import Runner
 from repro_framework_plugins import GradientDescent, Mixed, Quadratic
 
 SHORT = {"fn": "least_squares", "T": 24, "runs": 8, "metric": "parameter", "checkpoints": 0}
@@ -13,9 +11,7 @@ QUIET = {"batch": 332, "sampling": "reshuffle"}
 
 
 def attribute(oracle, **keys):
-    spec, study = spec_of(oracle=oracle, **SHORT | keys), AttributionStudy()
-    study.check(spec)
-    return study.run(spec, Runner())
+    return rf.attribute(oracle=oracle, **SHORT | keys)
 
 
 @pytest.mark.parametrize(
@@ -32,17 +28,16 @@ def attribute(oracle, **keys):
 )
 def test_a_planted_source_ranks_first(planted, oracle, delta):
     found = attribute(oracle, delta=delta)
-    first, second, *_ = found.ranking
-    assert (first.name, first.tied) == (planted, False)
-    assert first.result.deviation.value > 5 * second.result.deviation.value
-    alone, together = first.result.deviation, found.together.deviation
-    assert max(alone.low, together.low) <= min(alone.high, together.high)
+    first, second, *_, together = (row.deviation for row in found.rows)
+    assert (found.ranking[0].source, found.ranking[0].tied) == (planted, False)
+    assert first.value > 5 * second.value
+    assert max(first.low, together.low) <= min(first.high, together.high)
     assert len(found.ranking) == len(oracle.sources)
 
 
 def test_each_source_reports_its_own_delta_and_not_that_of_the_rows_held_fixed():
     sources = ("init", "minibatch", "reorder", "stochastic", "nonstochastic", "rounding")
-    deltas = {source.name: source.delta for source in attribute(Mixed(sources=sources), delta=1e-4).ranking}
+    deltas = {source.source: source.delta for source in attribute(Mixed(sources=sources), delta=1e-4).ranking}
     assert deltas["row sampling"] == measure(oracle=Mixed(sources=("minibatch",)), **SHORT).observed_delta
     assert deltas["row sampling"] > 0.1
     assert (deltas["random start"], deltas["added bias"]) == pytest.approx((1e-4, 1e-4))
@@ -55,7 +50,7 @@ def test_sources_of_one_size_are_tied():
     # One step of 1/2 halves an offset at the start, and passes on half of the noise.
     keys = {"fn": Quadratic(spectrum=tuple(np.ones(4))), "algo": GradientDescent(step=0.5), "T": 1, "runs": 200}
     found = attribute(Mixed(sources=("init", "stochastic")), delta=1, **keys)
-    assert [source.result.deviation.value for source in found.ranking] == pytest.approx([0.5, 0.5], rel=0.15)
+    assert [row.deviation.value for row in found.rows[:2]] == pytest.approx([0.5, 0.5], rel=0.15)
     assert [source.tied for source in found.ranking] == [True, False]
 
 

@@ -9,7 +9,7 @@ from crossing import with_room_for_two_updates
 
 from repro_framework import Draw
 from repro_framework._conformance.batched import strict_backend
-from repro_framework._engine.loop import Watch, simulate
+from repro_framework._engine.loop import Callbacks, simulate
 from repro_framework._engine.problem import Batch
 from repro_framework._engine.streams import Streams
 from repro_framework._measurement.preparation import prepare
@@ -57,7 +57,7 @@ def waits_in_the_loop(problem, waits):
     d, updates = len(problem.function.start), problem.setting.updates
     draws = Streams(problem.oracle.draws(problem.function), 0, range(3), problem.setting.T, backend)
     before_the_end = []
-    watch = Watch({updates}, lambda calls, outputs: before_the_end.append(list(waits)), error_samples=2)
+    watch = Callbacks({updates}, lambda calls, outputs: before_the_end.append(list(waits)), error_samples=2)
     waits.clear()
     simulate(problem, Batch(np.array([1.0, -1.0, 0.0]), draws, np.full((3, d), d**-0.5)), backend, watch)
     return before_the_end[0]

@@ -9,11 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import repro_framework as rf
-from repro_framework._measurement.api import spec_of
+from repro_framework._measurement.preparation import prepare
+from repro_framework._measurement.spec import spec_of
 from repro_framework._studies.certify import lipschitz, smooth, solver, study
-from repro_framework._studies.certify.question import WorstCase
-from repro_framework._studies.certify.study import CertifyStudy
-from repro_framework._studies.runner import Runner
+from repro_framework._studies.certify.formulation import WorstCase, formulate
 from repro_framework_plugins import (
     CoefficientTable,
     GradientDescent,
@@ -51,8 +50,12 @@ def _without_the_curve(monkeypatch):
     monkeypatch.setattr(study, "_EARLY_STOPS", ())
 
 
-def certify(smoothness=None, lipschitz=None, **keys):
-    return CertifyStudy(smoothness=smoothness, lipschitz=lipschitz).run(spec_of(**{"T": 5} | keys), Runner())
+def certify(**keys):
+    return rf.certify(**{"T": 5} | keys)
+
+
+def worst(found):
+    return WorstCase(found.worst_case.value, exact=found.worst_case.method == "exact")
 
 
 def exactly(value, within=0.005):
@@ -63,13 +66,13 @@ def exactly(value, within=0.005):
 @pytest.mark.parametrize("row", SMOOTH_ROWS)
 def test_the_smooth_worst_cases_are_pepits(row, delta):
     keys, values = SMOOTH_ROWS[row]
-    found = [certify(**keys, T=T, delta=delta).worst_case for T in (2, 5, 10)]
+    found = [worst(certify(**keys, T=T, delta=delta)) for T in (2, 5, 10)]
     assert found == [exactly(value * delta**2) for value in values]
 
 
 @pytest.mark.parametrize("oracle", LIPSCHITZ_ROWS)
 def test_the_subgradient_methods_worst_cases_are_pepits(oracle):
-    found = [certify(**LIPSCHITZ, algo=SUBGRADIENT, oracle=oracle, T=T).worst_case for T in (2, 5, 10)]
+    found = [worst(certify(**LIPSCHITZ, algo=SUBGRADIENT, oracle=oracle, T=T)) for T in (2, 5, 10)]
     assert found == [exactly(value) for value in LIPSCHITZ_ROWS[oracle]]
 
 
@@ -84,24 +87,24 @@ def test_the_subgradient_methods_worst_cases_are_pepits(oracle):
 )
 def test_with_momentum_the_small_program_is_pepits_full_one(algo, values):
     cases = [(STRONGLY, "init", 8), (CONVEX, "init", 7), (STRONGLY, "nonstochastic", 4)]
-    found = [certify(**cost, algo=algo, oracle=oracle, T=T, delta=1).worst_case for cost, oracle, T in cases]
+    found = [worst(certify(**cost, algo=algo, oracle=oracle, T=T, delta=1)) for cost, oracle, T in cases]
     assert found == [exactly(value, within=solver.TOLERANCE) for value in values]
 
 
 def test_quadratics_hide_nesterovs_instability():
     found = certify(fn=Quadratic(spectrum=(0, 0.1, 0.5, 1)), algo="nesterov", oracle="init", T=20, delta=1)
-    assert found.measured.deviation.value == pytest.approx(4, rel=0.005)
-    assert found.worst_case == exactly(2490)
+    assert found.rows[0].deviation.value == pytest.approx(4, rel=0.005)
+    assert worst(found) == exactly(2490)
 
 
 @pytest.mark.parametrize("L", [1e-6, 1e6])
 def test_noise_costs_gradient_descent_2_T_delta_squared_over_L_squared(L):
-    assert certify(smoothness=L, algo="gd", T=7, delta=0.01).worst_case == exactly(2 * 7 * (0.01 / L) ** 2)
+    assert worst(certify(smoothness=L, algo="gd", T=7, delta=0.01)) == exactly(2 * 7 * (0.01 / L) ** 2)
 
 
 def test_the_worst_case_of_a_lipschitz_class_scales_with_its_lengths():
     found = certify(lipschitz=1e4, fn="nonsmooth", algo=replace(SUBGRADIENT, step=1e-8), oracle="init", delta=1e-4)
-    assert found.worst_case == exactly(1e-6 * LIPSCHITZ_ROWS["init"][1])
+    assert worst(found) == exactly(1e-6 * LIPSCHITZ_ROWS["init"][1])
 
 
 @pytest.mark.parametrize("G", [0.6, 3.0])
@@ -115,7 +118,8 @@ def test_one_step_on_a_strongly_convex_lipschitz_class(G):
 def test_the_curve_is_the_worst_case_of_stopping_early(monkeypatch):
     monkeypatch.setattr(study, "_EARLY_STOPS", EARLY_STOPS)
     found = certify(**CONVEX, algo=replace(GD, output="mean"), oracle="nonstochastic", delta=1)
-    assert found.curve == {n: exactly((n + 1) ** 2) for n in range(1, 6)}
+    curve = {stop.updates: WorstCase(stop.value, stop.method == "exact") for stop in found.worst_case.curve}
+    assert curve == {n: exactly((n + 1) ** 2) for n in range(1, 6)}
 
 
 @dataclass(frozen=True)
@@ -132,32 +136,32 @@ class Extragradient(rf.Algorithm):
 
 def test_a_plugins_method_is_learnt_from_its_code():
     # The second gradient moves x by 2 delta, and by as much again through the first one's error, at curvature L.
-    assert certify(**CONVEX, algo=Extragradient(), oracle="nonstochastic", T=2, delta=1).worst_case == exactly(16)
+    assert worst(certify(**CONVEX, algo=Extragradient(), oracle="nonstochastic", T=2, delta=1)) == exactly(16)
     own = Extragradient(step=0.5, output="last")
     table = CoefficientTable(table=((0.5,), (0, 0.5), (0, 0.5, 0.5), (0, 0.5, 0, 0.5)))
     found, same = (certify(**LIPSCHITZ, algo=a, oracle="init", T=4) for a in (own, table))
-    assert found.worst_case == exactly(same.worst_case.value, within=1e-6)
+    assert worst(found) == exactly(same.worst_case.value, within=1e-6)
 
 
 def test_a_relaxation_is_labelled_an_upper_bound_and_is_above_the_worst_case(monkeypatch):
     monkeypatch.setattr(lipschitz, "MOST_EXACT", 4)
-    found = certify(**LIPSCHITZ, algo=SUBGRADIENT, oracle="init", T=5).worst_case
+    found = worst(certify(**LIPSCHITZ, algo=SUBGRADIENT, oracle="init", T=5))
     assert not found.exact
     assert LIPSCHITZ_ROWS["init"][1] < found.value <= 1.001 * (4 * 0.1**2 + 4 * 5 * 0.1**2)
 
 
 @pytest.mark.parametrize("keys", [CONVEX | {"algo": "nesterov", "T": 10}, LIPSCHITZ | {"algo": SUBGRADIENT}])
 def test_a_mean_is_only_bounded_unless_a_quadratic_attains_it(keys):
-    assert not certify(**keys, oracle="stochastic").worst_case.exact
+    assert certify(**keys, oracle="stochastic").worst_case.method == "upper bound"
 
 
 def assert_covered(found):
-    measured = found.measured.deviation
+    measured = found.rows[0].deviation
     least = measured.value if measured.low is None else measured.value * (measured.low / measured.value) ** 2
-    assert not found.outside
+    assert not found.worst_case.outside
     assert least <= found.worst_case.value * (1 + 1e-6)  # a mean may be twice its interval's reach above
-    if found.theorem.upper is not None:
-        assert found.worst_case.value <= found.theorem.upper * (1 + 2 * solver.TOLERANCE)
+    if found.worst_case.theorem is not None:
+        assert found.worst_case.value <= found.worst_case.theorem * (1 + 2 * solver.TOLERANCE)
 
 
 @slow
@@ -221,8 +225,8 @@ def test_a_steeper_cost_is_outside_the_class_and_one_that_hides_it_is_a_contradi
     keys = {"algo": GD, "oracle": "init"}
     declared = certify(**CONVEX, **keys, fn=Quadratic(spectrum=(0, 3)))
     hidden = certify(**keys, fn=Understated(spectrum=(0, 3)))
-    assert (declared.outside, declared.contradicted) == ("it declares L = 3", False)
-    assert (hidden.outside, hidden.contradicted) == ("", True)
+    assert (declared.worst_case.outside, study._CONTRADICTED in declared.warnings) == ("it declares L = 3", False)
+    assert (hidden.worst_case.outside, study._CONTRADICTED in hidden.warnings) == (None, True)
 
 
 def stepping(rule):
@@ -286,14 +290,14 @@ def test_what_cannot_be_bounded_is_refused(keys, message):
 
 def test_a_projection_that_no_run_can_reach_changes_nothing():
     keys = LIPSCHITZ | {"oracle": "nonstochastic"}  # five steps of 0.1 (G + delta) reach 0.55
-    assert certify(**keys, algo=replace(SUBGRADIENT, radius=0.56)).worst_case == exactly(0.1759668)
-    reached = certify(**keys, algo=replace(SUBGRADIENT, radius=0.54)).worst_case
+    assert worst(certify(**keys, algo=replace(SUBGRADIENT, radius=0.56))) == exactly(0.1759668)
+    reached = worst(certify(**keys, algo=replace(SUBGRADIENT, radius=0.54)))
     assert not reached.exact
     assert reached.value >= 0.1759668
 
 
 def test_projecting_leaves_gradient_descents_bound_as_it_was():
-    found = certify(**CONVEX, algo=replace(GD, radius=50.0), oracle="nonstochastic", delta=1).worst_case
+    found = worst(certify(**CONVEX, algo=replace(GD, radius=50.0), oracle="nonstochastic", delta=1))
     assert found == WorstCase(pytest.approx((2 * 5) ** 2, rel=0.005), exact=False)
 
 
@@ -321,15 +325,18 @@ class Overshoot(rf.Algorithm):
 def test_the_programs_see_a_projection_that_parts_the_runs(cost, program):
     # The bound is for any convex set. One that takes both starts to one point sends them 3 (2 delta) apart next.
     keys = cost | {"oracle": "init", "delta": 1.0, "T": 2}
-    free, projected = (certify(**keys, algo=Overshoot(step=1e-6, output="last", radius=r)) for r in (None, 0.5))
-    assert free.worst_case == exactly(4)
-    assert program(projected.question).value == pytest.approx(4 * 3**2, rel=0.005)
+    assert worst(certify(**keys, algo=Overshoot(step=1e-6, output="last"))) == exactly(4)
+    spec = spec_of(oracle="init", delta=1.0, T=2, algo=Overshoot(step=1e-6, output="last", radius=0.5))
+    (problem,) = prepare(spec)
+    assert program(formulate(problem, study.Certify(**cost).constants(spec, problem))).value == pytest.approx(
+        4 * 3**2, rel=0.005
+    )
 
 
 @pytest.mark.parametrize(("oracle", "most"), [("nonstochastic", 4 * 0.5**2), ("stochastic", 2 * 0.5**2)])
 def test_no_certificate_is_wider_than_the_ball(oracle, most):
     found = certify(**CONVEX, algo=replace(GD, radius=0.5), oracle=oracle, delta=1)
-    assert found.worst_case == WorstCase(pytest.approx(most), exact=False)
+    assert worst(found) == WorstCase(pytest.approx(most), exact=False)
     assert_covered(found)
 
 

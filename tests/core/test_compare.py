@@ -5,31 +5,26 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import repro_framework as rf
 from repro_framework import FunctionClass, InputError
-from repro_framework._interfaces.fields import as_typed
-from repro_framework._measurement.api import spec_of
+from repro_framework._interfaces.fields import format_value
 from repro_framework._measurement.run import run
-from repro_framework._studies.compare import CompareStudy
-from repro_framework._studies.entries import entries_of
-from repro_framework._studies.paired import Replicates, order, replicates
-from repro_framework._studies.runner import Runner
+from repro_framework._measurement.spec import spec_of
+from repro_framework._measurement.statistics import Replicates, order
+from repro_framework._studies.compare.entries import entries_of
 from repro_framework_plugins import BreastCancer, GradientDescent, HeavyBall, Logistic
 
 SMALL = {"fn": "least_squares", "oracle": "minibatch", "T": 40, "runs": 16, "metric": "parameter", "checkpoints": 0}
 
 
 def compare(*methods, **keys):
-    study, spec = CompareStudy(methods=methods), spec_of(**SMALL | keys)
-    study.check(spec)
-    return study.run(spec, Runner())
+    return rf.compare(methods, **SMALL | keys)
 
 
 def test_each_row_is_the_plain_measurement_of_its_setting():
     found = compare("gd algo.step=0.01", "heavy_ball algo.step=0.002 algo.momentum=1/2")
-    for method, algo in zip(
-        found.methods, (GradientDescent(step=0.01), HeavyBall(step=0.002, momentum=0.5)), strict=True
-    ):
-        assert np.array_equal(method.result.outputs, run(spec_of(**SMALL, algo=algo)).outputs)
+    for row, algo in zip(found.rows, (GradientDescent(step=0.01), HeavyBall(step=0.002, momentum=0.5)), strict=True):
+        assert np.array_equal(row.outputs, run(spec_of(**SMALL, algo=algo)).outputs)
 
 
 def test_one_method_under_two_names_cannot_be_told_apart_and_both_are_on_the_frontier():
@@ -40,7 +35,7 @@ def test_one_method_under_two_names_cannot_be_told_apart_and_both_are_on_the_fro
 
 def test_shared_draws_part_two_settings_whose_intervals_overlap():
     found = compare("gd algo.step=0.001,0.00102")
-    a, b = (method.result.deviation for method in found.methods)
+    a, b = (row.deviation for row in found.rows)
     assert a.high > b.low
     assert [(pair.deviation, pair.gap) for pair in found.pairs] == [("lower", "higher")]
 
@@ -68,7 +63,7 @@ class TwoCosts(FunctionClass):
 def test_the_last_replicate_is_the_measurement_without_the_last_run(keys):
     spec = spec_of(**SMALL | {"runs": 6} | keys)
     fewer = run(replace(spec, runs=5))
-    deviation, gap = replicates(spec, run(spec))
+    deviation, gap = run(spec)._replicates
     assert deviation.without_each[-1] == pytest.approx(fewer.deviation.value, rel=1e-9)
     assert gap.without_each[-1] == pytest.approx(fewer.gap.value, rel=1e-9)
 
@@ -77,7 +72,7 @@ def test_the_last_replicate_is_the_measurement_without_the_last_run(keys):
 @given(st.sets(st.sampled_from([0.001, 0.003, 0.01, 0.03, 0.1, 0.2]), min_size=2), st.integers(0, 99))
 def test_the_frontier_is_never_empty_and_holds_all_that_no_other_undercuts_twice(steps, seed):
     found = compare(f"gd algo.step={','.join(map(str, steps))}", seed=seed, T=20)
-    points = [(method.result.deviation.value, method.result.gap.value) for method in found.methods]
+    points = [(row.deviation.value, row.gap.value) for row in found.rows]
     for method, point in zip(found.methods, points, strict=True):
         undercut = [i for i, other in enumerate(points) if other != point and np.less_equal(other, point).all()]
         assert set(method.beaten_by) <= set(undercut)
@@ -87,7 +82,7 @@ def test_the_frontier_is_never_empty_and_holds_all_that_no_other_undercuts_twice
 def test_divergence_and_refusal_are_rows_off_the_frontier():
     found = compare("gd algo.step=0.01,100", "svrg", "gd algo.step=0.01 algo.output=mean")
     _, diverged, refused, _ = found.methods
-    assert diverged.result.status == "diverged"
+    assert found.rows[diverged.row].status == "diverged"
     assert "too few calls" in refused.refused
     assert (diverged.frontier, refused.frontier) == (False, False)
     assert [(pair.first, pair.second) for pair in found.pairs] == [(0, 3)]
@@ -95,8 +90,9 @@ def test_divergence_and_refusal_are_rows_off_the_frontier():
 
 def test_the_commands_own_keys_hold_for_every_method_unless_the_entry_sets_them():
     found = compare("adam", "algo.output=mean", "gd algo.step=null", algo=HeavyBall(step=0.002, momentum=0.5))
-    adam, own, gd = (method.spec.algo for method in found.methods)
-    assert (adam.step, own, gd.step) == (0.002, HeavyBall(step=0.002, momentum=0.5, output="mean"), None)
+    adam, own, gd = (row.config["algo"] for row in found.rows)
+    assert (adam["step"], gd["step"]) == (0.002, None)
+    assert [own[key] for key in ("name", "step", "momentum", "output")] == ["heavy_ball", 0.002, 0.5, "mean"]
 
 
 @pytest.mark.parametrize(
@@ -150,5 +146,5 @@ plain_values = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=F
     )
 )
 def test_values_are_read_as_the_command_line_writes_them(values):
-    entries = entries_of(f"gd algo.key={','.join(map(as_typed, values))}")
+    entries = entries_of(f"gd algo.key={','.join(map(format_value, values))}")
     assert [entry.settings["algo.key"] for entry in entries] == values

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import repro_framework as rf
+from repro_framework._conformance import theorems
 from repro_framework._conformance.suite import outcomes
 from repro_framework._registry import installed
 from repro_framework_plugins import GradientDescent, Init, Minibatch
@@ -185,13 +186,13 @@ BROKEN = [
 
 
 @pytest.mark.parametrize(
-    ("check", "mend", "component"),
+    ("check", "fix", "component"),
     [slow_in(["oracle"], *row) for row in BROKEN],
-    ids=[f"{check}-{mend}" for check, mend, _ in BROKEN],
+    ids=[f"{check}-{fix}" for check, fix, _ in BROKEN],
 )
-def test_a_broken_component_fails_its_own_check_with_the_mend(check, mend, component):
+def test_a_broken_component_fails_its_own_check_with_the_fix(check, fix, component):
     assert next(outcome.check for outcome in outcomes(component) if outcome.verdict == "failed") == check
-    with pytest.raises(AssertionError, match=f"{check}: .*{mend}"):
+    with pytest.raises(AssertionError, match=f"{check}: .*{fix}"):
         rf.check(component)
 
 
@@ -229,3 +230,13 @@ def test_a_bound_for_another_method_is_tried_and_a_silent_theorem_is_not_passed(
 
     verdicts = [[outcome.verdict for outcome in outcomes(theorem)] for theorem in (Only(), Only(method="none"))]
     assert verdicts == [["passed", "failed"], ["passed", "skipped"]]
+
+
+@pytest.mark.parametrize(("upper", "verdict"), [(1.0, "passed"), (1e-30, "failed")])
+def test_a_bound_is_tried_on_the_metric_that_it_is_for(monkeypatch, upper, verdict):
+    """A share of rows is at most 1. The quadratic has no labels, so it is passed over."""
+    choices = [{"fn": fn, "oracle": "minibatch"} for fn in ("logistic", "quadratic")]
+    measured = [(c, *theorems._measured("parameter", **c)) for c in choices]
+    monkeypatch.setattr(theorems, "_measurements", lambda: measured)
+    theorem = made(rf.Theorem, bounds=lambda self, case: rf.Bounds(upper=upper, metric="churn"))
+    assert [outcome.verdict for outcome in outcomes(theorem)] == ["passed", verdict]

@@ -18,11 +18,11 @@ import repro_framework_plugins as built_in
 from repro_framework import Setting, State, measure
 from repro_framework._engine.compiled import driver
 from repro_framework._engine.compiled.program import program_of
-from repro_framework._measurement.api import spec_of
 from repro_framework._measurement.preparation import prepare
 from repro_framework._measurement.run import run
+from repro_framework._measurement.spec import spec_of
 from repro_framework._registry import installed
-from repro_framework_plugins import GradientDescent, Init, Minibatch, NonsmoothSc, Nonstochastic, Paper, Quadratic
+from repro_framework_plugins import GradientDescent, Init, Minibatch, NonsmoothSc, Paper, Quadratic
 from repro_framework_plugins.instances.nonsmooth import Ladder
 
 SPECTRUM = Quadratic(spectrum=(0.0, 0.3, 1.0))
@@ -60,7 +60,7 @@ def test_the_engines_agree(case):
     assert_engines_agree(case)
 
 
-@pytest.mark.parametrize("oracle", [Nonstochastic(adversary="proof"), "init"], ids=str)
+@pytest.mark.parametrize("oracle", [built_in.Nonstochastic(adversary="proof"), "init"], ids=str)
 def test_the_sparse_loop_averages_the_projected_iterates(oracle):
     """Left alone, the drive would take w to -1. A mean of points in a ball lies in that ball."""
     case = spec("nonsmooth", oracle, GradientDescent(step=0.05, output="mean", radius=0.2))

@@ -1,9 +1,10 @@
 import pytest
 
 from repro_framework import InputError, hookimpl
-from repro_framework._measurement.config import flatten, from_config, to_config
-from repro_framework._measurement.spec import Spec, build_spec
+from repro_framework._measurement.keys import from_config, to_config
+from repro_framework._measurement.spec import Spec, spec_of
 from repro_framework._registry import Registry, installed
+from repro_framework._results.provenance import flatten
 from repro_framework_plugins import Absolute, Digits, Exact, Loss, Minibatch, Paper, Parameter, Smooth
 
 
@@ -25,14 +26,14 @@ def test_two_components_of_one_name_name_both_packages():
 def test_a_config_gives_back_its_spec():
     fn = Absolute(data=Digits(holdout=0.1), l2=0.5)
     spec = Spec(fn=fn, oracle=Minibatch(batch=4), algo=Paper(step=0.1), metric=(Loss(), Parameter()), T=7)
-    assert from_config(to_config(spec), installed()) == spec
+    assert from_config(to_config(spec)) == spec
     flat = flatten(to_config(spec))
     assert (flat["data"], flat["data.holdout"], flat["metric"]) == ("digits", 0.1, ["loss", "parameter"])
 
 
 def test_a_components_defaults_yield_to_explicit_values():
     class Fine(Smooth):
-        defaults = {"eps": 0.004, "T": 4096}  # noqa: RUF012
+        defaults = {"eps": 0.004, "T": 4096}
 
-    spec = build_spec(fn=Fine(), oracle=Exact(), algo=Paper(), metric=(Loss(),), T=5)
+    spec = spec_of(fn=Fine(), oracle=Exact(), algo=Paper(), metric=(Loss(),), T=5)
     assert (spec.T, spec.eps, spec.delta) == (5, 0.004, 0.001)

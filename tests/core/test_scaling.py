@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from repro_framework import Algorithm, InputError, scaling
-from repro_framework._measurement.api import spec_of
 from repro_framework._measurement.keys import with_values
-from repro_framework._studies import runner
+from repro_framework._measurement.spec import spec_of
+from repro_framework._studies.supplier import Supplier
 from repro_framework_plugins import GradientDescent, Minibatch, Nonstochastic, Paper, SmoothSc
 
 QUICK = {"metric": "parameter", "checkpoints": 0, "runs": 16}
@@ -132,7 +132,7 @@ def test_default_grids_stay_in_range_and_theory_speaks_only_of_its_own_keys(vary
     ],
 )
 def test_bad_input_is_refused_before_any_work(monkeypatch, vary, grid, message):
-    monkeypatch.setattr(runner.Runner, "_measure", lambda *arguments: pytest.fail("it measured"))
+    monkeypatch.setattr(Supplier, "_make", lambda *arguments: pytest.fail("it measured"))
     with pytest.raises(InputError, match=message):
         scaling(vary, grid)
 

@@ -7,28 +7,35 @@ from hypothesis import strategies as st
 
 from repro_framework import InputError
 from repro_framework._measurement import run as measuring
-from repro_framework._measurement.api import spec_of
 from repro_framework._measurement.keys import with_values
+from repro_framework._measurement.spec import spec_of
 from repro_framework._measurement.statistics import Estimate
-from repro_framework._studies.families import families
-from repro_framework._studies.runner import Runner
-from repro_framework._studies.tune import TuneStudy
-from repro_framework._studies.tune_search import Limits, trial_of
+from repro_framework._studies.execution import run_with
+from repro_framework._studies.supplier import Supplier
+from repro_framework._studies.tune.families import families
+from repro_framework._studies.tune.search import Limits, trial_of
+from repro_framework._studies.tune.study import Tune
 from repro_framework_plugins import GradientDescent, Minibatch, Quadratic
 
 NOISY = {"fn": Quadratic(spectrum=(0.5, 1.0)), "algo": "gd", "delta": 0.5, "eps": 0.02, "runs": 16}
 ROWS = {"fn": "least_squares", "oracle": "minibatch", "eps": 0.03, "runs": 16}
 
 
+def supplier(keys, kind=Supplier):
+    return kind(spec_of(**{"metric": "parameter"} | keys))
+
+
 def tune(keys, runner=None, **study):
-    study, spec = TuneStudy(**{"budget": 256} | study), spec_of(**{"metric": "parameter"} | keys)
-    study.check(spec)
-    return study.run(spec, runner or Runner())
+    return run_with(Tune(**{"budget": 256} | study), runner or supplier(keys))
+
+
+def chosen(found):
+    return next(trial for trial in found.trials if trial.result.id == found.rows[0].id)
 
 
 @pytest.fixture(scope="module")
 def runner():
-    return Runner()
+    return supplier(NOISY)
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +44,10 @@ def found(runner):
 
 
 def test_it_chooses_on_the_upper_limits_and_passes_over_cheaper_settings_whose_values_alone_would_do(found):
-    assert found.met
-    assert found.choice.result.deviation.high <= 0.02
-    assert found.choice.result.gap.high <= 0.02
-    first = min(trial.T for trial in (found.choice, *found.rejected))
+    assert found.choice.met
+    assert chosen(found).result.deviation.high <= 0.02
+    assert chosen(found).result.gap.high <= 0.02
+    first = min(trial.T for trial in found.trials if trial.rejected or trial is chosen(found))
     cheaper = [trial.result for trial in found.trials if first > trial.T]
     assert any(result.deviation.value <= 0.02 and result.gap.value <= 0.02 for result in cheaper)
     assert not any(result.deviation.high <= 0.02 and result.gap.high <= 0.02 for result in cheaper)
@@ -51,72 +58,70 @@ def test_it_chooses_on_the_upper_limits_and_passes_over_cheaper_settings_whose_v
 )
 def test_a_value_within_its_limit_does_not_do_if_its_interval_reaches_past_it(found, deviation_high, gap_high, met):
     deviation, gap = (Estimate(0.018, 0.017, high) for high in (deviation_high, gap_high))
-    result = replace(found.choice.result, metrics={"parameter": deviation}, gap=gap)
-    assert Limits(0.02, 0.02).met_by(trial_of(found.choice.settings, result, "parameter")) == met
+    result = replace(chosen(found).result, metrics={"parameter": deviation}, gap=gap)
+    assert Limits(0.02, 0.02).met_by(trial_of(chosen(found).settings, result, "parameter")) == met
 
 
 def test_the_choice_is_confirmed_on_three_seeds_that_nothing_else_used(found, runner):
     seeds = [spec.seed for spec in runner.finished]
     assert {trial.result.config["seed"] for trial in found.trials} == {0}
-    assert len(found.fresh) == 3
-    for trial in found.fresh:
-        seed = trial.result.config["seed"]
+    assert len(found.rows[1:]) == 3
+    for row in found.rows[1:]:
+        seed = row.config["seed"]
         assert seeds.count(seed) == 1
-        again = measuring.run(with_values(spec_of(**NOISY, seed=seed), found.choice.settings))
-        assert again.deviation == trial.result.deviation
+        again = measuring.run(with_values(spec_of(**NOISY, seed=seed), chosen(found).settings))
+        assert again.deviation == row.deviation
         assert max(again.deviation.high, again.gap.high) <= 0.02
 
 
-class Flattering(Runner):
+def flattering(share):
     """On the search's seed, the error is `share` of what it is on all others."""
 
-    def __init__(self, share):
-        super().__init__()
-        self.share = share
+    class Flattering(Supplier):
+        def _make(self, spec, progress):
+            return super()._make(spec if spec.seed else replace(spec, delta=spec.delta * share), progress)
 
-    def __call__(self, specs):
-        return super().__call__([spec if spec.seed else replace(spec, delta=spec.delta * self.share) for spec in specs])
+    return supplier(NOISY, Flattering)
 
 
 def test_a_choice_that_fails_on_fresh_seeds_gives_way_to_a_dearer_one():
-    found = tune(NOISY, Flattering(0.6), target=0.02)
-    assert found.met
-    assert found.rejected[0].T < found.choice.T
-    assert all(trial.result.deviation.high <= 0.02 for trial in found.fresh)
+    found = tune(NOISY, flattering(0.6), target=0.02)
+    assert found.choice.met
+    assert min(trial.T for trial in found.trials if trial.rejected) < chosen(found).T
+    assert all(row.deviation.high <= 0.02 for row in found.rows[1:])
 
 
 def test_what_only_the_search_saw_is_never_reported_as_met():
-    found = tune(NOISY, Flattering(0.0), target=0.001)
-    assert found.choice.deviation <= 0.001
-    assert not found.met
+    found = tune(NOISY, flattering(0.0), target=0.001)
+    assert chosen(found).deviation <= 0.001
+    assert not found.choice.met
 
 
 def test_it_is_replayed_from_its_finished_measurements_without_running_any(found, runner, monkeypatch):
     monkeypatch.delattr(measuring, "choose_engine")
     again = tune(NOISY, runner, target=0.02)
-    assert [t.result for t in (again.choice, *again.fresh, *again.trials)] == [
-        t.result for t in (found.choice, *found.fresh, *found.trials)
-    ]
+    assert [t.result for t in again.trials] == [t.result for t in found.trials]
+    assert (again.choice, again.rows[1:]) == (found.choice, found.rows[1:])
 
 
 def test_interrupted_half_way_it_goes_on_to_the_same_measurements(found, runner):
-    resumed = Runner()
+    resumed = supplier(NOISY)
     resumed.finished = dict(list(runner.finished.items())[: len(runner.finished) // 2])
-    assert tune(NOISY, resumed, target=0.02).choice.settings == found.choice.settings
+    assert tune(NOISY, resumed, target=0.02).choice == found.choice
     assert list(resumed.finished) == list(runner.finished)
 
 
 def test_an_impossible_target_is_not_met_and_the_closest_is_the_accurate_setting_of_least_deviation():
     found = tune(NOISY, target=1e-9)
-    assert not found.met
-    assert max(trial.T for trial in found.trials) == found.choice.T == 256
-    assert found.choice.deviation == min(trial.deviation for trial in found.trials if trial.gap <= 0.02)
+    assert not found.choice.met
+    assert max(trial.T for trial in found.trials) == chosen(found).T == 256
+    assert chosen(found).deviation == min(trial.deviation for trial in found.trials if trial.gap <= 0.02)
 
 
 def test_where_nothing_is_accurate_the_closest_is_the_one_of_least_gap_and_not_one_that_stays_put():
     found = tune(NOISY | {"eps": 1e-9}, target=1.0, budget=64)
-    assert not found.met
-    assert found.choice.gap == min(trial.gap for trial in found.trials)
+    assert not found.choice.met
+    assert chosen(found).gap == min(trial.gap for trial in found.trials)
 
 
 @pytest.mark.slow
@@ -128,16 +133,16 @@ def test_against_an_inexact_start_it_comes_near_the_least_T_that_theory_allows(e
     keys = {"fn": Quadratic(spectrum=(mu, 1.0)), "algo": GradientDescent(output="last"), "oracle": "init"}
     least = math.log(10**exponent / 0.2**2) / (2 * math.log((1 - mu) / (1 + mu)))
     found = tune(keys | {"delta": 0.1, "eps": 1.0}, target=10**exponent, budget=128, hold=("algo.output",))
-    assert found.met
-    assert least <= found.choice.T <= 1.5 * math.ceil(least)
+    assert found.choice.met
+    assert least <= chosen(found).T <= 1.5 * math.ceil(least)
 
 
 @pytest.mark.slow
 def test_reshuffling_is_found_where_it_pays_and_held_keys_stay():
     keys = ROWS | {"algo": GradientDescent(output="last")}
     free = tune(keys, budget=1024, target=0.003, hold=("algo.output",))
-    held = tune(keys, budget=free.choice.T, target=0.003, hold=("algo.output", "oracle.sampling"))
-    assert (free.met, free.choice.settings["oracle.sampling"], held.met) == (True, "reshuffle", False)
+    held = tune(keys, budget=chosen(free).T, target=0.003, hold=("algo.output", "oracle.sampling"))
+    assert (free.choice.met, chosen(free).settings["oracle.sampling"], held.choice.met) == (True, "reshuffle", False)
     assert {(t.settings["algo.output"], t.settings["oracle.sampling"]) for t in held.trials} == {("last", "replace")}
 
 
@@ -156,9 +161,9 @@ def test_the_walk_does_not_settle_among_the_huge_steps_that_projection_hides():
 
 def test_the_target_may_be_for_another_metric():
     found = tune(NOISY | {"metric": ["parameter", "prediction"]}, target=0.2, gate="prediction_sup")
-    assert found.met
-    assert found.choice.deviation == found.choice.result.metrics["prediction_sup"].high <= 0.2
-    assert "parameter" in found.fresh[0].result.metrics
+    assert found.choice.met
+    assert chosen(found).deviation == chosen(found).result.metrics["prediction_sup"].high <= 0.2
+    assert "parameter" in found.rows[1].metrics
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,7 @@ from hypothesis import strategies as st
 
 import repro_framework as rf
 from repro_framework._interfaces.fields import told_apart
-from repro_framework._measurement.api import spec_of
-from repro_framework._studies.compare import CompareStudy
-from repro_framework._studies.runner import Runner
-from repro_framework._studies.tune import TuneStudy
+from repro_framework._measurement.spec import spec_of
 from repro_framework_plugins import BreastCancer, CoefficientTable, GradientDescent, Quadratic
 from repro_framework_plugins.oracles.precision import _spacing
 
@@ -37,7 +34,7 @@ def test_an_array_may_be_a_field():
     own, built_in = ({"fn": fn, "T": 32, "runs": 4} for fn in (Curvatures(spectrum), Quadratic(spectrum=spectrum)))
     assert rf.measure(**own).deviation == rf.measure(**built_in).deviation
     assert rf.scaling("delta", **own).slope == rf.scaling("delta", **built_in).slope
-    assert len(CompareStudy(methods=("gd", "gd", "nesterov")).run(spec_of(**own), Runner()).methods) == 2
+    assert len(rf.compare(("gd", "gd", "nesterov"), oracle="stochastic", **own).methods) == 2
     assert spec_of(fn=Curvatures(spectrum)) != spec_of(fn=Curvatures(spectrum * 2))
     rf.check(Curvatures)
 
@@ -145,9 +142,9 @@ def test_tune_leaves_a_numeric_key_named_sampling_alone():
         def gradient(self, f, x, query):
             return f.gradient(x) + self.sampling * query.delta * query.draws["noise"]
 
-    found = TuneStudy(budget=64).run(spec_of(fn="quadratic", oracle=Thinned(), runs=8), Runner())
-    assert found.met
-    assert found.choice.result.config["oracle"]["sampling"] == 0.5
+    found = rf.tune(budget=64, fn="quadratic", oracle=Thinned(), runs=8, eps=0.125, engine="auto")
+    assert found.choice.met
+    assert found.rows[0].config["oracle"]["sampling"] == 0.5
 
 
 def test_the_namespace_takes_the_standards_keywords():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from repro_framework import Constants, Function, FunctionClass, Plan, Setting, measure
 from repro_framework._engine.backend import NUMPY
-from repro_framework._engine.loop import Watch, simulate
+from repro_framework._engine.loop import Callbacks, simulate
 from repro_framework._engine.problem import Batch, Problem
 from repro_framework._engine.streams import Streams
 from repro_framework._registry import installed
@@ -146,8 +146,10 @@ def test_theorem_e4_the_first_accurate_iterate_is_near_the_optimum_without_proje
     f, iterates = Quadratics(runs, np.random.default_rng(0)), []
     setting = Setting(T=T, updates=T, eps=eps, delta=eps, error="nonstochastic")  # delta = eps/R
     problem = Problem(setting, f, PushesAway(), GradientDescent(), Plan(steps=np.ones(T)))
-    watch = Watch(range(T + 1), lambda calls, x: iterates.append((f.value(x), np.linalg.norm(x - f.optima, axis=1))))
-    simulate(problem, Batch(np.ones(runs), Streams({}, 0, range(runs), T, NUMPY)), watch=watch)
+    watch = Callbacks(
+        range(T + 1), lambda calls, x: iterates.append((f.value(x), np.linalg.norm(x - f.optima, axis=1)))
+    )
+    simulate(problem, Batch(np.ones(runs), Streams({}, 0, range(runs), T, NUMPY)), callbacks=watch)
     gaps, distances = np.array(iterates).transpose(1, 0, 2)
     assert (gaps <= eps).any(axis=0).all()
     assert distances[(gaps <= eps).argmax(axis=0), np.arange(runs)].max() <= 1 + eps  # R + delta/L, inside 2R

@@ -9,8 +9,8 @@ import pytest
 from crossing import covering, with_room_for_two_updates
 
 from repro_framework import measure
-from repro_framework._measurement.api import spec_of
 from repro_framework._measurement.run import run
+from repro_framework._measurement.spec import spec_of
 from repro_framework._registry import installed
 
 OPTIONS = {group: list(installed().options(group)) for group in ("oracle", "fn", "algo", "metric")}

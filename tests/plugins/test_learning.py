@@ -15,7 +15,7 @@ from repro_framework_plugins import (
     Logistic,
     Minibatch,
 )
-from repro_framework_plugins.learning.targets import examples
+from repro_framework_plugins.learning.datasets import examples
 
 
 def on_all_rows(cls, l2=0.01):

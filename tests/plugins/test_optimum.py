@@ -11,7 +11,7 @@ from scipy.special import entr
 
 from repro_framework import Dataset, Table, measure
 from repro_framework_plugins import Absolute, Hinge, LeastSquares, Logistic, Softmax
-from repro_framework_plugins.learning.optimality import Candidate, first_optimal
+from repro_framework_plugins.learning.optimality import Proposal, first_optimal
 
 LINEAR = [Logistic, Hinge, LeastSquares, Absolute]
 
@@ -132,14 +132,14 @@ def test_the_test_refuses_an_answer_that_overlooks_a_column_or_is_slightly_off(c
         replace(narrow, weights=narrow.weights * [1, 1, 0]),
         replace(right, weights=right.weights * 1.001),
         replace(right, weights=right.weights * np.nan),
-        Candidate(f.start, np.zeros(len(y))),
+        Proposal(f.start, np.zeros(len(y))),
     ):
         assert first_optimal(iter([wrong]), f.value, table, l2, loss.dual) is None
 
 
 def test_an_answer_that_fails_leaves_the_optimum_unknown_with_advice():
     def gives_up(table, l2):
-        yield Candidate(np.zeros(table.features.shape[1]), -table.targets / 2)
+        yield Proposal(np.zeros(table.features.shape[1]), -table.targets / 2)
 
     class Unsolved(Logistic):
         loss = replace(Logistic.loss, solve=gives_up)

@@ -10,8 +10,7 @@ from hypothesis.extra.numpy import arrays
 
 from repro_framework import FiniteSum, FunctionClass, InputError, measure
 from repro_framework_plugins import GradientDescent, Init, Minibatch, Mixed, Quadratic, Reorder, Rounding, Stochastic
-from repro_framework_plugins.oracles.precision import stochastically, to_nearest
-from repro_framework_plugins.oracles.reorder import tree_sum
+from repro_framework_plugins.oracles.precision import stochastically, to_nearest, tree_sum
 
 TYPES = {"float32": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 SHORT = {"T": 20, "runs": 4, "checkpoints": 0}

@@ -17,27 +17,22 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from repro_framework import InputError
+from repro_framework import InputError, load
 from repro_framework._app.cli import execute
-from repro_framework._app.folder import RunFolder
-from repro_framework._app.publish import tell
 from repro_framework._app.tracking.location import Location
 from repro_framework._app.tracking.store import Unavailable, open_store
+from repro_framework._results.folder import RunFolder
 
 FORMAT1 = Path(__file__).with_name("format1")
 
 
-# Only these five functions use private modules.
+# Only these four functions use private modules.
 def read_record(folder):
     return RunFolder(folder, "sweep.json" if (folder / "sweep.json").exists() else "result.json").read()
 
 
 def read_arrays(folder):
     return RunFolder(folder).arrays()
-
-
-def print_table(folder):
-    tell(read_record(folder))
 
 
 def run_command(line):
@@ -211,7 +206,7 @@ KNOWN = {
     ),
     "more_kinds/sweep": Known(
         values={"study": "sweep", "jobs": {"0": "T=16", "1": "T=32"}},
-        lines=[],
+        lines=["0 16 0.03255 0.0124 to 0.08545", "1 32 0.01478"],
         artifacts={"sweep.json", "summary.csv"},
         children=[
             ("T=16", 0.032552083333333336, 0.001953065395809972),
@@ -291,10 +286,31 @@ def test_a_folder_gives_its_known_arrays(name):
         assert arrays[part].sum() == pytest.approx(total, rel=1e-12)
 
 
+def attribute_at(result, path):
+    for key in path.split("."):
+        result = (
+            result[int(key)] if key.isdecimal() else result[key] if isinstance(result, dict) else getattr(result, key)
+        )
+    return list(result) if isinstance(result, tuple) else result
+
+
+@pytest.mark.parametrize("name", KNOWN)
+def test_load_gives_the_known_numbers_under_the_names_of_the_record(name):
+    result = load(FORMAT1 / name)
+    assert {path: attribute_at(result, path) for path in KNOWN[name].values} == KNOWN[name].values
+
+
 @pytest.mark.parametrize("name", RESULTS)
-def test_a_stored_record_is_shown_with_its_known_numbers(name, capsys):
-    print_table(FORMAT1 / name)
-    shown = " ".join(capsys.readouterr().out.split())
+def test_a_loaded_result_is_saved_whole(name):
+    stored, copy = read_record(FORMAT1 / name), load(FORMAT1 / name).save("copy")
+    assert {pair for pair in fields(stored) - fields(read_record(copy)) if "mlflow_run_id" not in pair[0]} == set()
+    assert str(load(copy)) == str(load(FORMAT1 / name))
+    np.testing.assert_equal(read_arrays(copy), read_arrays(FORMAT1 / name))
+
+
+@pytest.mark.parametrize("name", KNOWN)
+def test_a_stored_record_is_shown_with_its_known_numbers(name):
+    shown = " ".join(str(load(FORMAT1 / name)).split())
     assert [line for line in KNOWN[name].lines if line not in shown] == [], shown
 
 

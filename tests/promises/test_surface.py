@@ -14,16 +14,22 @@ import repro_framework_plugins
 from repro_framework._app.cli import _COMMANDS
 from repro_framework._app.composition import CONFIG_DIR
 from repro_framework._app.help import keys_of
-from repro_framework._app.studies import KINDS
-from repro_framework._audit.result import Flip
-from repro_framework._interfaces.fields import as_typed
+from repro_framework._interfaces.fields import format_value
 from repro_framework._measurement.result import Curves
 from repro_framework._registry import installed
 from repro_framework._registry.hooks import Hooks
-from repro_framework._studies.fit import Point
+from repro_framework._studies.attribute.report import Source
+from repro_framework._studies.audit.report import Flip
+from repro_framework._studies.certify.report import Certified, Stop
+from repro_framework._studies.compare.report import Method, Pair
+from repro_framework._studies.scaling.fit import Point
+from repro_framework._studies.tune.report import Choice
 
 PINNED = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
-RESULTS = (repro_framework.Result, repro_framework.Audit, repro_framework.Fit, Curves, Flip, Point)  # read, not made
+# These are read, and not made.
+NAMES = ("Result", "Audit", "Fit", "Attribution", "Standings", "Tuning", "Certificate")
+PARTS = (Curves, Flip, Point, Source, Method, Pair, Choice, Certified, Stop)
+RESULTS = (*(getattr(repro_framework, name) for name in NAMES), *PARTS)
 
 
 def signature(name, function):
@@ -42,9 +48,9 @@ def members(name, cls):
     yield from (f"{name} is a {base.__name__}" for base in own[1:] if base.__name__ in repro_framework.__all__)
     if required := sorted(getattr(cls, "__abstractmethods__", ())):
         yield f"{name} needs {', '.join(required)}"
-    if dataclasses.is_dataclass(cls) and cls not in RESULTS:
+    if dataclasses.is_dataclass(cls) and cls not in (*RESULTS, repro_framework.StudyResult):
         yield from signature(name, cls)
-    declared = [base for base in own if base is cls or base.__name__ not in repro_framework.__all__]
+    declared = [base for base in own if base is cls or base.__name__ not in repro_framework.__all__ or cls in RESULTS]
     for member in {key for base in declared for key in (*vars(base), *inspect.get_annotations(base))}:
         value = getattr(cls, member, None)
         if not member.startswith("_"):
@@ -72,12 +78,13 @@ def command_line():
     for name in (name for name in vars(Hooks) if not name.startswith("_")):
         yield from signature(f"hook {name}", getattr(Hooks, name))
     top = OmegaConf.to_container(OmegaConf.load(CONFIG_DIR / "config.yaml"))
-    yield from (f"key {key}={as_typed(value)}" for key, value in top.items() if key not in ("defaults", "hydra"))
+    yield from (f"key {key}={format_value(value)}" for key, value in top.items() if key not in ("defaults", "hydra"))
     choices = [entry for entry in top["defaults"] if isinstance(entry, dict)]
-    yield from (f"default {k}={as_typed(v)}" for entry in choices for k, v in entry.items() if "hydra" not in k)
+    yield from (f"default {k}={format_value(v)}" for entry in choices for k, v in entry.items() if "hydra" not in k)
     yield from (f"option {path.parent.name}={path.stem}" for path in CONFIG_DIR.glob("*/*.yaml"))
-    for name, kind in KINDS.items():
-        keys = [f"study.{key.name}={as_typed(key.default)}" for key in dataclasses.fields(kind.study)]
+    for name, study in installed().studies().items():
+        yield f"option study={name}"
+        keys = [f"study.{key.name}={format_value(key.default)}" for key in dataclasses.fields(study)]
         yield from (f"study={name} takes {key}" for key in keys)
     for group in ("oracle", "fn", "algo", "metric", "data"):
         for name, entry in installed().options(group).items():

@@ -1,4 +1,4 @@
-"""An oracle, a cost, a method and a metric for repro_framework, with a bound and a preset."""
+"""An oracle, a cost, a method and a metric for repro_framework, with a bound, a study and a preset."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 import repro_framework as rf
+
+from .tolerance import Tolerance
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Diameter(rf.Theorem):
 
 @rf.hookimpl
 def repro_components() -> list[type]:
-    return [SignNoise, Huber, Optimistic, Coordinate, Diameter]
+    return [SignNoise, Huber, Optimistic, Coordinate, Diameter, Tolerance]
 
 
 @rf.hookimpl

@@ -2,17 +2,15 @@
 
 from ..._interfaces.component import summary
 from ..._interfaces.errors import InputError
-from ..._registry import Registry
-from ..console import columns
+from ..._registry import COMPONENT_GROUPS, GROUPS, Registry
+from ..._results.render import columns
 from ..help import keys_of, preset_summary
 
-_GROUPS = ("oracle", "fn", "algo", "metric", "data", "theorem", "study", "backend")
 
-
-def list_plugins(words: list[str], registry: Registry) -> int:
-    if words:
-        raise InputError(f"plugins takes only plugin_files=[...]; got {words[0]}.")
-    for group in _GROUPS:
+def list_plugins(args: list[str], registry: Registry) -> int:
+    if args:
+        raise InputError(f"plugins takes only plugin_files=[...]; got {args[0]}.")
+    for group in dict.fromkeys([*COMPONENT_GROUPS, *GROUPS]):
         for name, entry in registry.options(group).items():
             print(f"{group}={name}  ({entry.origin})\n    {summary(entry.component)}")
             if keys := keys_of(entry.component):

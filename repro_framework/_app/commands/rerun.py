@@ -8,34 +8,33 @@ import numpy as np
 
 from ..._interfaces.errors import InputError
 from ..._registry import Registry
-from ..console import columns, paragraph, short_path
-from ..folder import Arrays, RunFolder
-from ..job import new_launch, repeat_job
-from ..record import Record, exit_status
+from ..._results.base import StudyResult
+from ..._results.codec import Record
+from ..._results.folder import Arrays, RunFolder
+from ..._results.provenance import new_launch
+from ..._results.render import columns, paragraph
+from ..._studies.execution import read
+from ..console import short_path
+from ..job import repeat_job
 
-_MEASURED = (
-    *("status", "metrics", "gap", "objective", "optimum", "oracle_calls", "observed_delta", "curves"),
-    *("score", "repeat", "seeds"),
-)
 _OF_THE_MOMENT = ("pid", "directory", "plugins")  # the plugins that matter are in `origins`
 _MOST_SHOWN = 8
 
 
-def rerun(words: list[str], registry: Registry) -> int:
-    if len(words) != 1:
+def rerun(args: list[str], registry: Registry) -> int:
+    if len(args) != 1:
         raise InputError("rerun takes one run folder, as in: repro-framework rerun outputs/FOLDER")
-    old = _stored(Path(words[0]))
-    stored, arrays = old.read(), old.arrays()
-    if stored["status"] == "interrupted" or not stored["config"]:
-        mend = " Finish it with resume." * old.journal.exists()
-        raise InputError(f"{old.path} holds no result to compare with: its status is {stored['status']}.{mend}")
-    launch = new_launch()
-    new = RunFolder(Path("outputs", launch))
-    status = exit_status([repeat_job(stored, new, launch=launch)])
-    if status in (1, 2) and "error" not in stored:
+    old = _stored(Path(args[0]))
+    stored, arrays = read(old), old.arrays()
+    if stored.status == "interrupted" or not stored.config:
+        fix = " Finish it with resume." if old.journal.exists() else ""
+        raise InputError(f"{old.path} holds no result to compare with: its status is {stored.status}.{fix}")
+    new = RunFolder(Path("outputs", launch := new_launch()))
+    status = repeat_job(stored, new, launch=launch)._exit_status
+    if status in (1, 2) and not stored.error:
         return status
-    again = new.read()
-    numbers = [*_array_differences(arrays, new.arrays()), *_differences(_measured(stored), _measured(again))]
+    stored, again = read(old), read(new)  # by now, any plugin file that defines the study is loaded
+    numbers = [*_array_differences(arrays, new.arrays()), *_differences(stored._measured(), again._measured())]
     causes = list(_differences(_circumstances(stored), _circumstances(again)))
     print(_verdict(short_path(old.path), numbers, causes))
     return int(bool(numbers))
@@ -44,24 +43,16 @@ def rerun(words: list[str], registry: Registry) -> int:
 def _stored(path: Path) -> RunFolder:
     folder = RunFolder(path.parent, path.name) if path.is_file() else RunFolder(path)
     if not folder.result.exists():
-        mend = "Finish it with resume." if folder.journal.exists() else "Name a run folder, or one job of a sweep."
-        raise InputError(f"{path} has no result.json. {mend}")
+        fix = "Finish it with resume." if folder.journal.exists() else "Name a run folder, or one job of a sweep."
+        raise InputError(f"{path} has no result.json. {fix}")
     return folder
 
 
-def _measured(record: Record) -> Record:
-    found = {key: record[key] for key in _MEASURED if key in record}
-    found |= {"rows": [_measured(row) for row in record.get("rows", ())]}
-    for key, part in (("choice", "overrides"), ("worst_case", "value")):
-        found |= {key: record[key][part]} if record.get(key) else {}
-    return found
-
-
-def _circumstances(record: Record) -> Record:
-    environment = {key: value for key, value in record["environment"].items() if key not in _OF_THE_MOMENT}
-    engines = sorted({part["engine"] for part in (record, *record.get("rows", ())) if "engine" in part})
-    contents = {f"the file of {key} (SHA-256)": value[:16] for key, value in record["inputs"].items()}
-    return {**contents, **record["origins"], **environment.pop("packages"), **environment, "engine": " ".join(engines)}
+def _circumstances(result: StudyResult) -> Record:
+    environment = {key: value for key, value in result.environment.items() if key not in _OF_THE_MOMENT}
+    engines = sorted({part.engine for part in (result, *result.rows) if hasattr(part, "engine")})
+    contents = {f"the file of {key} (SHA-256)": value[:16] for key, value in result.inputs.items()}
+    return {**contents, **result.origins, **environment.pop("packages"), **environment, "engine": " ".join(engines)}
 
 
 def _differences(old: Any, new: Any, name: str = "") -> Iterator[tuple[str, str, str]]:
@@ -91,12 +82,13 @@ def _array_differences(old: Arrays, new: Arrays) -> Iterator[tuple[str, str, str
 def _verdict(place: str, numbers: list[tuple[str, str, str]], causes: list[tuple[str, str, str]]) -> str:
     head = ("", "stored", "now")
     if numbers:
-        lines = [f"\nThe rerun does not match {place}.", columns([head, *numbers[:_MOST_SHOWN]], "  ")]
-        lines += [f"  and {len(numbers) - _MOST_SHOWN} more numbers"] * (len(numbers) > _MOST_SHOWN)
+        lines = [f"\nThe rerun does not match {place}.", columns([head, *numbers[:_MOST_SHOWN]])]
+        if len(numbers) > _MOST_SHOWN:
+            lines.append(f"  and {len(numbers) - _MOST_SHOWN} more numbers")
     else:
         lines = [f"\nThe rerun matches {place} bit for bit."]
     if causes:
-        lines += ["What differs in the environment or the data:", columns([head, *causes], "  ")]
+        lines += ["What differs in the environment or the data:", columns([head, *causes])]
     elif numbers:
         lines.append(
             paragraph(

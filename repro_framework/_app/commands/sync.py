@@ -4,37 +4,38 @@ from pathlib import Path
 
 from ..._interfaces.errors import InputError
 from ..._registry import Registry
-from ..console import complain, say, short_path
-from ..folder import RESULT, SWEEP, RunFolder
+from ..._results.folder import RESULT, SWEEP, RunFolder
+from ..._studies.execution import read
+from ..console import print_error, print_result, short_path
 from ..signals import uninterrupted
 from ..tracking.location import Location, is_artifact_copy
 from ..tracking.tracker import Tracker
 
 
-def sync(words: list[str], registry: Registry) -> int:
+def sync(args: list[str], registry: Registry) -> int:
     tracker, status, logged = Tracker(Location.current(Path.cwd())), 0, 0
-    folders = _folders([Path(word) for word in words or ["outputs"]])
+    folders = _folders([Path(word) for word in args or ["outputs"]])
     for folder in folders:
         try:
-            record = folder.read()
+            result = read(folder)
         except (InputError, OSError) as error:
-            complain(str(error))
+            print_error(str(error))
             status = 1
             continue
-        if not record["config"] and record["study"] != "sweep":
+        if not result.config and folder.result.name != SWEEP:
             continue  # a job that was refused, and never ran
         with uninterrupted():
             if tracker.log(folder):
                 logged += 1
-                say(f"Logged {short_path(folder.path)}")
+                print_result(f"Logged {short_path(folder.path)}")
         if tracker.failure:
-            complain(f"MLflow at {tracker.location} did not get {short_path(folder.path)}. {tracker.failure}")
+            print_error(f"MLflow at {tracker.location} did not get {short_path(folder.path)}. {tracker.failure}")
             return 1
-    say(f"{logged} of {len(folders)} folders were new to {tracker.location}.")
+    print_result(f"{logged} of {len(folders)} folders were new to {tracker.location}.")
     if dead := tracker.close_dead_runs():
-        say(f"Marked {dead} run{'s' * (dead > 1)} as KILLED, since the process is gone.")
+        print_result(f"Marked {dead} run{'s' if dead > 1 else ''} as KILLED, since the process is gone.")
     if tracker.failure:
-        complain(f"MLflow at {tracker.location} cannot be used. {tracker.failure}")
+        print_error(f"MLflow at {tracker.location} cannot be used. {tracker.failure}")
         return 1
     return status
 

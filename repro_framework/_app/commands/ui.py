@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..._interfaces.errors import InputError
 from ..._registry import Registry
-from ..console import complain
+from ..console import print_error
 from ..tracking.links import DEFAULT_PORT, port_file, runs_link
 from ..tracking.location import QUIET, Location
 from ..tracking.tracker import Tracker
@@ -20,15 +20,15 @@ _HOST = "127.0.0.1"
 _START_SECONDS = 180
 
 
-def serve_ui(words: list[str], registry: Registry) -> int:
-    wanted, location = _wanted_port(words), Location.current(Path.cwd())
+def serve_ui(args: list[str], registry: Registry) -> int:
+    wanted, location = _wanted_port(args), Location.current(Path.cwd())
     if location.database and not location.database.exists():
         raise InputError(
             f"There is no store at {location}. Run a measurement first, or go to the folder that holds outputs/."
         )
     tracker = Tracker(location)
     if not tracker.connect():
-        complain(f"MLflow at {location} cannot be opened. {tracker.failure}")
+        print_error(f"MLflow at {location} cannot be opened. {tracker.failure}")
         return 1
     if location.server:
         print(f"The tracking server has its own UI:\n{runs_link(tracker)}")
@@ -61,16 +61,16 @@ def _serve(tracker: Tracker, port: int) -> int:
             server.terminate()
             server.wait()
         log.seek(0)
-        complain(f"MLflow's UI stopped. Its last words:\n{location.redact(log.read())[-1500:]}")
+        print_error(f"MLflow's UI stopped. Its last words:\n{location.redact(log.read())[-1500:]}")
         return 1
 
 
-def _wanted_port(words: list[str]) -> int | None:
-    if not words:
+def _wanted_port(args: list[str]) -> int | None:
+    if not args:
         return None
-    key, _, value = words[0].partition("=")
-    if len(words) > 1 or key != "port" or not value.isdecimal() or not 1 <= int(value) <= 65535:
-        raise InputError(f"ui takes only a port from 1 to 65535, as in: ui port=5001. Got {' '.join(words)}.")
+    key, _, value = args[0].partition("=")
+    if len(args) > 1 or key != "port" or not value.isdecimal() or not 1 <= int(value) <= 65535:
+        raise InputError(f"ui takes only a port from 1 to 65535, as in: ui port=5001. Got {' '.join(args)}.")
     return int(value)
 
 

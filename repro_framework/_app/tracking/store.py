@@ -1,4 +1,4 @@
-"""Opens the store, making it or mending its paths if need be."""
+"""Opens the store, making it or fixing its paths if need be."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from ..._results.folder import WriteError, atomic_write
 from ..console import warn
-from ..folder import WriteError, whole_or_nothing
 from .location import QUIET, Location
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ _SQLITE_CAUSES = {
 
 
 class Unavailable(Exception):
-    """The message gives the cause, and the mend if there is one. It holds no credentials."""
+    """The message gives the cause, and the fix if there is one. It holds no credentials."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ def open_store(location: Location) -> Store:
 def explain(error: Exception, location: Location) -> str:
     text = " ".join(location.redact(str(error)).split())
     if "out-of-date database schema" in text:
-        mend = f"mlflow db upgrade {location.shell_uri()}"
-        return f"Its schema is from another version of MLflow. Back it up, then run: {mend}"
+        fix = f"mlflow db upgrade {location.shell_uri()}"
+        return f"Its schema is from another version of MLflow. Back it up, then run: {fix}"
     if location.server and any(words in text for words in ("Max retries", "timed out", "timeout", "Connection")):
         nodes = " From another machine, such as a cluster's node, that address is the node itself."
         return "The server does not answer." + nodes * bool(re.search(r"//(localhost|127\.|\[::1])", location.server))
@@ -92,7 +92,7 @@ def _create(database: Path) -> None:
         MlflowClient(f"sqlite:///{quote(str(new))}")
         for leftover in ("journal", "wal"):  # SQLite would play a deleted store's changes into the new one
             Path(f"{database.resolve()}-{leftover}").unlink(missing_ok=True)
-        with whole_or_nothing(database.resolve()) as file:
+        with atomic_write(database.resolve()) as file:
             file.write(new.read_bytes())
 
 

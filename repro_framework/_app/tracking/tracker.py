@@ -7,11 +7,13 @@ from functools import cache
 from pathlib import Path
 
 from ..._interfaces.errors import InputError
+from ..._results.base import StudyResult
+from ..._results.folder import RunFolder
+from ..._studies.execution import decode
+from ..._studies.sweep import Sweep
 from ..console import short_path, warn
-from ..folder import RunFolder
-from ..record import Record
 from .location import Location
-from .runs import PARENT, dead_runs, find_run, is_logged, log_record, log_rows, open_run
+from .runs import PARENT, dead_runs, find_run, is_logged, log_result, log_rows, open_run
 from .store import Store, Unavailable, explain, open_store
 
 
@@ -33,11 +35,12 @@ class Tracker:
                 self._store = open_store(self.location)
         return None if self.failure else self._store
 
-    def start(self, record: Record) -> None:
-        """Open the record's run, so that it shows as running."""
+    def start(self, job: StudyResult) -> str | None:
+        """Open the job's run, so that it shows as running, and return its id."""
         if store := self.connect():
             with self._guard():
-                record["mlflow_run_id"] = open_run(store, record)
+                return open_run(store, job)
+        return None
 
     def log(self, folder: RunFolder) -> bool:
         """Complete the folder's run, making it if need be. False if it was complete already, or on a failure."""
@@ -46,27 +49,26 @@ class Tracker:
         if (store := self.connect()) is None:
             return False
         with self._guard(), FileLock(folder.lock):
-            record = folder.read()
-            run = find_run(store, record)
+            result = decode(record := folder.read(), folder)
+            run = find_run(store, result.id)
             if run is not None and is_logged(run):
                 return False
-            record["mlflow_run_id"] = run.info.run_id if run else open_run(store, record)
-            if record["study"] == "audit":  # its one row is itself
-                record["rows"] = [row | {"mlflow_run_id": record["mlflow_run_id"]} for row in record.get("rows", ())]
-            elif "rows" in record:
-                log_rows(store, record)
+            run_id = run.info.run_id if run else open_run(store, result)
+            ids = {result.id: run_id} | log_rows(store, run_id, result)
+            for part in (record, *record.get("rows", ())):
+                part["mlflow_run_id"] = ids[part["id"]]
             folder.write(record)
-            for place, name in record.get("jobs", {}).items():
-                self._adopt(store, record["mlflow_run_id"], RunFolder(folder.path / place), name)
-            log_record(store, record, [path for path in folder.files() if path not in (folder.outputs, folder.parts)])
+            for place, name in result.jobs.items() if isinstance(result, Sweep) else ():
+                self._adopt(store, run_id, RunFolder(folder.path / place), name)
+            log_result(store, run_id, result, [f for f in folder.files() if f not in (folder.outputs, folder.parts)])
             return True
         return False
 
-    def abandon(self, record: Record) -> None:
-        """Close the run of a record that could not be saved."""
-        if record["mlflow_run_id"] and (store := self.connect()):
+    def abandon(self, result: StudyResult) -> None:
+        """Close the run of a result that could not be saved."""
+        if result.mlflow_run_id and (store := self.connect()):
             with self._guard():
-                store.client.set_terminated(record["mlflow_run_id"], "FAILED")
+                store.client.set_terminated(result.mlflow_run_id, "FAILED")
 
     def close_dead_runs(self) -> int:
         """Mark as KILLED the runs that SIGKILL left running, and count them."""
@@ -86,7 +88,7 @@ class Tracker:
 
     def _adopt(self, store: Store, parent: str, job: RunFolder, name: str) -> None:
         try:
-            run = find_run(store, job.read())
+            run = find_run(store, job.read()["id"])
         except (InputError, FileNotFoundError):  # the summary, or sync, names a job without a whole result
             return
         if run is not None and run.info.lifecycle_stage != "deleted":

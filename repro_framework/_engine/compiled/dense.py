@@ -9,14 +9,13 @@ import numpy as np
 from ..._interfaces.arrays import HostArray
 from ..problem import Batch, Problem
 from .jit import compiled, in_any_order
-from .loop import Loop, Schedule
-from .program import Formula, Linear, Program, Separable
+from .program import Formula, Linear, Loop, Program, Schedule, Separable
 
 _TILE = 512  # numbers whose runs advance together: they stay in the fastest cache, and make loops long enough to pay
 _VECTOR = 16  # rows are padded with zeros to a multiple of this, which leaves no slow remainder to the compiler
 
 
-class Runs(NamedTuple):
+class DenseRuns(NamedTuple):
     """`g` is the gradient after a single update, and `total` the iterates' weighted sum. The last two are scratch."""
 
     x: HostArray
@@ -55,7 +54,7 @@ def _kernel(program: Program, bounded: bool, row_width: int, prepare: Formula, i
     descend, noisy, pushed = program.descend, bool(program.noise), bool(program.push)  # Numba drops dead branches
     error: Any = program.noise or program.push
 
-    def dense(runs: Runs, plan: Schedule, first: int, count: int, draws: HostArray, at: int, data: Any) -> None:
+    def dense(runs: DenseRuns, plan: Schedule, first: int, count: int, draws: HostArray, at: int, data: Any) -> None:
         width = runs.x.shape[1]
         tile = max(1, _TILE // width)
         all_x, all_g, all_total = runs.x.reshape(-1), runs.g.reshape(-1), runs.total.reshape(-1)
@@ -107,10 +106,10 @@ def _project(x: HostArray, centre: HostArray, radius: float) -> bool:
 def _separable(cost: Separable) -> tuple[int, Formula, Formula, Formula]:
     slope = cost.slope
 
-    def prepare(runs: Runs, low: int, high: int, draws: HostArray, sample: int, coefficients: HostArray) -> None:
+    def prepare(runs: DenseRuns, low: int, high: int, draws: HostArray, sample: int, coefficients: HostArray) -> None:
         pass
 
-    def inputs(runs: Runs, run: int, draws: HostArray, sample: int, coefficients: HostArray) -> Any:
+    def inputs(runs: DenseRuns, run: int, draws: HostArray, sample: int, coefficients: HostArray) -> Any:
         return coefficients, 1.0
 
     def exact(x: float, coefficient: float, factor: float, data: Any) -> Any:
@@ -123,7 +122,7 @@ def _linear(cost: Linear, batch: int, width: int) -> tuple[int, Formula, Formula
     slope, penalised, single = cost.slope, cost.penalised, batch == 1
     row_of = _drawn_row if batch else _next_row
 
-    def sum_rows(runs: Runs, low: int, high: int, draws: HostArray, sample: int, data: Any) -> None:
+    def sum_rows(runs: DenseRuns, low: int, high: int, draws: HostArray, sample: int, data: Any) -> None:
         features, targets, _, count = data
         slopes, rows = runs.slopes, 1 if single else count
         first, end = np.uint64(low), np.uint64(high)  # Numba checks a signed index for counting from the end
@@ -151,7 +150,7 @@ def _linear(cost: Linear, batch: int, width: int) -> tuple[int, Formula, Formula
                 for j in range(width):
                     summed[j] += factor * row[j]
 
-    def inputs(runs: Runs, run: int, draws: HostArray, sample: int, data: Any) -> Any:
+    def inputs(runs: DenseRuns, run: int, draws: HostArray, sample: int, data: Any) -> Any:
         if single:
             return data[0][row_of(draws, run, sample, 0)], runs.slopes[run, 0]
         return runs.summed[run], 1.0
@@ -171,7 +170,7 @@ def _next_row(draws: HostArray, run: int, sample: int, place: int) -> int:
 
 
 class DenseLoop(Loop):
-    runs: Runs
+    runs: DenseRuns
 
     def __init__(self, program: Program, problem: Problem, batch: Batch, x0: HostArray) -> None:
         cost, self._f, self._d = program.cost, problem.function, x0.shape[1]
@@ -187,7 +186,7 @@ class DenseLoop(Loop):
         self.kernel = _kernel(program, problem.plan.radius is not None, *pieces)
         nothing = np.zeros((len(x0), 0))
         directions = nothing if batch.directions is None else _padded(batch.directions, width)
-        self.runs = Runs(
+        self.runs = DenseRuns(
             x=_padded(x0, width),
             g=_padded(nothing, width),
             total=_padded(nothing, width),

@@ -43,7 +43,7 @@ class NormalBlocks(Blocks):
     """`numbers[sample]` holds `size` normal numbers for one run after another, each run's padded to `width`."""
 
     def __init__(self, size: int, width: int, generators: Sequence[np.random.Generator], samples: int) -> None:
-        self._size, self._runs, self._generators = size, len(generators), _listed(generators)
+        self._size, self._runs, self._generators = size, len(generators), _typed_list(generators)
         self._used = self._length = _samples_within(_NORMAL_BLOCK_NUMBERS, len(generators) * width, samples)
         self.numbers = np.zeros((self._length, len(generators) * width))
 
@@ -62,7 +62,7 @@ def prepare_normals() -> None:
     NormalBlocks(1, 1, [np.random.default_rng(run) for run in range(2)], 1).take(1)
 
 
-def _listed(generators: Sequence[np.random.Generator]) -> Any:
+def _typed_list(generators: Sequence[np.random.Generator]) -> Any:
     """Handing Numba a generator costs as much as thousands of draws, so it gets them once, in a list of its own."""
     listed = _kernel(_new_list)(generators[0])
     for rng in generators[1:]:

@@ -8,16 +8,14 @@ from itertools import pairwise
 import numba
 import numpy as np
 
-from ..backend import NUMPY
+from ..backend import NUMPY, Stopwatch
 from ..gradients import CountedGradients
-from ..loop import Pass, Watch
+from ..loop import Callbacks, SimulationResult
 from ..problem import Batch, Problem
-from ..stopwatch import Stopwatch
 from ..streams import Streams
 from .dense import DenseLoop
 from .draws import Blocks, NormalBlocks, prepare_normals
-from .loop import Loop
-from .program import Program, Sparse
+from .program import Loop, Program, Sparse
 from .sparse import SparseLoop
 
 _STRETCH = 10**8  # the work between looks at the progress bar and at Ctrl-C
@@ -25,14 +23,20 @@ _WORTH_THREADS = 3 * 10**5  # the least work that gains from waking them
 
 
 @np.errstate(all="ignore")  # divergence is a finding, reported from the outputs
-def simulate_compiled(program: Program, problem: Problem, batch: Batch, watch: Watch) -> Pass:
-    updates, watched = problem.setting.updates, watch.watched(problem.setting.updates)
+def simulate_compiled(program: Program, problem: Problem, batch: Batch, callbacks: Callbacks) -> SimulationResult:
+    updates, watched = problem.setting.updates, callbacks.watched(problem.setting.updates)
     cost = problem.oracle.full_cost(problem.function) if program.full_batch else 1
     clock = Stopwatch(NUMPY)
     gradients = CountedGradients(problem, problem.function, batch, NUMPY, watched, clock)
     loop = (SparseLoop if isinstance(program.cost, Sparse) else DenseLoop)(program, problem, batch, gradients.start())
     stretch = max(1, _STRETCH // (loop.work * len(batch.signs)))
-    stops = {*range(0, updates, stretch), updates, *watch.checkpoints, *watched, *(update + 1 for update in watched)}
+    stops = {
+        *range(0, updates, stretch),
+        updates,
+        *callbacks.checkpoints,
+        *watched,
+        *(update + 1 for update in watched),
+    }
 
     with _threads(loop, program, problem, batch, clock) as advance:
         for first, end in pairwise(sorted(stops)):
@@ -43,14 +47,14 @@ def simulate_compiled(program: Program, problem: Problem, batch: Batch, watch: W
             with clock.paused():
                 if first in watched:
                     gradients.note_errors(squared_errors())
-                if end in watch.checkpoints:
-                    watch.observe(end * cost, loop.outputs(loop.plan.earlier[end]))
-                watch.progress(end / updates)
+                if end in callbacks.checkpoints:
+                    callbacks.observe(end * cost, loop.outputs(loop.plan.earlier[end]))
+                callbacks.progress(end / updates)
 
     outputs = loop.outputs(loop.plan.earlier[updates])
     seconds = clock.seconds
     projected = bool(loop.runs.projected.any())
-    return Pass(outputs, updates * cost, updates, gradients.observed_delta(), projected, seconds)
+    return SimulationResult(outputs, updates * cost, updates, gradients.observed_delta(), projected, seconds)
 
 
 @contextmanager
@@ -64,15 +68,15 @@ def _threads(
         with clock.paused():
             prepare_normals()
     edges = [runs * thread // threads for thread in range(threads + 1)]
-    lanes = [_Lane(loop, program, problem, batch, slice(*pair)) for pair in pairwise(edges)]
+    workers = [_ThreadRuns(loop, program, problem, batch, slice(*pair)) for pair in pairwise(edges)]
     with clock.paused():
-        lanes[0].compile()
+        workers[0].run_kernel(0, 0, 0)  # no update, but it compiles
 
     def advance(first: int, end: int) -> None:
         shared = (end - first) * runs * loop.work >= _WORTH_THREADS
-        others = [pool.submit(lane.advance, first, end) for lane in lanes[1:] if shared]
-        for lane in lanes[:1] if shared else lanes:
-            lane.advance(first, end)
+        others = [pool.submit(worker.advance, first, end) for worker in workers[1:] if shared]
+        for worker in workers[:1] if shared else workers:
+            worker.advance(first, end)
         for other in others:
             other.result()
 
@@ -80,7 +84,7 @@ def _threads(
         yield advance
 
 
-class _Lane:
+class _ThreadRuns:
     """One thread's runs, with their draws."""
 
     def __init__(self, loop: Loop, program: Program, problem: Problem, batch: Batch, rows: slice) -> None:
@@ -89,21 +93,17 @@ class _Lane:
         draws = problem.oracle.draws(problem.function)
         used = [name for name, draw in draws.items() if not draw.once and (program.batch or not draw.count)]
         draw, generators = (draws[used[0]], batch.draws.generators[used[0]][rows]) if used else (None, [])
+        size, width, samples = loop.plan.dimension, len(loop.plan.centre), len(loop.plan.steps)
         if program.noise:
-            self._blocks: Blocks = NormalBlocks(
-                loop.plan.dimension, len(loop.plan.centre), generators, len(loop.plan.steps)
-            )
+            self._blocks: Blocks = NormalBlocks(size, width, generators, samples)
         else:
-            self._blocks = Blocks(draw, generators, len(loop.plan.steps))
-
-    def compile(self) -> None:
-        self._call(0, 0, 0)
+            self._blocks = Blocks(draw, generators, samples)
 
     def advance(self, first: int, end: int) -> None:
         while first < end:
             at, count = self._blocks.take(end - first)
-            self._call(first, count, at)
+            self.run_kernel(first, count, at)
             first += count
 
-    def _call(self, first: int, count: int, at: int) -> None:
+    def run_kernel(self, first: int, count: int, at: int) -> None:
         self._loop.kernel(self._runs, self._loop.plan, first, count, self._blocks.numbers, at, self._loop.data)

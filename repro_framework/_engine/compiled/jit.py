@@ -2,6 +2,8 @@
 
 Numba's cache notices edits only to the loop's own file. So each loop is cached under a name made from the code of all
 that it reaches. That also keeps processes that compile different loops at once out of each other's index files.
+
+FunctionCache, `_cache`, `_nrt` and `no_cfunc_wrapper` are private to Numba, so pyproject.toml bounds its version.
 """
 
 import hashlib
@@ -39,13 +41,13 @@ class _ForgivingCache(FunctionCache):
 
 def compiled(loop: Callable[..., Any], *, counts_references: bool = False) -> Any:
     """`loop`, compiled on its first call. Counting references costs time, and only lists and new arrays need it."""
-    reached = list(_reached(loop, set()))
-    code = [_essence(item) for item in reached]
+    reached = list(_dependencies(loop, set()))
+    code = [_fingerprint(item) for item in reached]
     name = hashlib.sha256(repr([code, counts_references, get_host_cpu_name()]).encode()).hexdigest()[:20]
     if name not in _loops:
         for item in reached[1:]:
             if isinstance(item, FunctionType):
-                _admit(item)
+                _register(item)
         loop.__qualname__ = f"{loop.__name__}_{name}"
         options: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": counts_references}
         _loops[name] = numba.njit(nogil=True, **options)(loop)
@@ -56,29 +58,29 @@ def compiled(loop: Callable[..., Any], *, counts_references: bool = False) -> An
 
 def in_any_order(formula: _Function) -> _Function:
     """Lets the compiler reorder this formula's sums. The order is then fixed, and the same for every run."""
-    _admit(formula, fastmath={"reassoc", "contract"})
+    _register(formula, fastmath={"reassoc", "contract"})
     return formula
 
 
-def _admit(formula: Callable[..., Any], **options: Any) -> None:
+def _register(formula: Callable[..., Any], **options: Any) -> None:
     if formula not in _known:
         _known.add(formula)
         register_jitable(error_model="numpy", forceinline=True, _nrt=False, **options)(formula)
 
 
-def _reached(item: object, seen: set[int]) -> Iterator[object]:
+def _dependencies(item: object, seen: set[int]) -> Iterator[object]:
     """`item`, and the functions and constants that it names, at any depth."""
     yield item
     if isinstance(item, FunctionType) and id(item) not in seen:
         seen.add(id(item))
         named = [item.__globals__[name] for name in item.__code__.co_names if name in item.__globals__]
         for value in (*named, *(cell.cell_contents for cell in item.__closure__ or ())):
-            yield from _reached(value, seen)
+            yield from _dependencies(value, seen)
 
 
-def _essence(item: object) -> object:
+def _fingerprint(item: object) -> object:
     if isinstance(item, FunctionType):
-        return _essence(item.__code__), item.__defaults__
+        return _fingerprint(item.__code__), item.__defaults__
     if isinstance(item, CodeType):
-        return item.co_code, item.co_names, item.co_varnames, [_essence(constant) for constant in item.co_consts]
+        return item.co_code, item.co_names, item.co_varnames, [_fingerprint(constant) for constant in item.co_consts]
     return item

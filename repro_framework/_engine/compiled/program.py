@@ -1,16 +1,19 @@
-"""Which problems the compiled engine can run, and what that would save.
+"""Which problems the compiled engine can run, what that would save, and what the driver needs of a loop.
 
 A built-in component takes part through a private method `_compiled`, which returns its formulas and data by
 keyword, or None. Only a class's own method counts: a subclass may have changed the rule that it describes.
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from ..._interfaces.arrays import HostArray
-from ..problem import Problem
+from ..problem import Batch, Problem
 
 Formula: TypeAlias = Callable[..., Any]
 """A module-level function that Numba can compile. It may call others of its kind."""
@@ -77,13 +80,13 @@ _LOOPS = {"separable": Separable, "linear": Linear, "sparse": Sparse}
 
 def is_plain_descent(problem: Problem) -> bool:
     """Whether the method is x <- x - step * g(x), and nothing more."""
-    return _offer(problem.algorithm) is not None
+    return _compiled_form(problem.algorithm) is not None
 
 
 def program_of(problem: Problem, searched: bool = False) -> Program | None:
     """`searched` tells that an adversary's error will have a searched direction, which no sparse loop can add."""
     f = problem.function
-    cost, oracle, method = _offer(f), _offer(problem.oracle, f), _offer(problem.algorithm)
+    cost, oracle, method = _compiled_form(f), _compiled_form(problem.oracle, f), _compiled_form(problem.algorithm)
     if cost is None or oracle is None or method is None:
         return None
     if searched and cost["loop"] == "sparse" and "push" in oracle:
@@ -108,6 +111,55 @@ def seconds_saved(program: Program, problem: Problem, runs: int) -> float:
     return 1e-9 * nanoseconds * problem.setting.updates
 
 
-def _offer(component: object, *arguments: object) -> dict[str, Any] | None:
+def _compiled_form(component: object, *arguments: object) -> dict[str, Any] | None:
     hook = vars(type(component)).get("_compiled")
     return hook(component, *arguments) if hook else None
+
+
+class Schedule(NamedTuple):
+    """A Plan and its Setting, in the types that every kernel is compiled for.
+
+    `earlier[t]` sums weights[:t]. `slots` are those of the batch's SignSchedule, and empty if it has none.
+    """
+
+    steps: HostArray
+    weights: HostArray
+    earlier: HostArray
+    radius: float
+    centre: HostArray
+    delta: float
+    dimension: int
+    slots: HostArray
+
+    @staticmethod
+    def of(problem: Problem, batch: Batch, centre: HostArray) -> "Schedule":
+        plan = problem.plan
+        steps = np.ascontiguousarray(plan.steps, dtype=float)
+        weights = np.zeros_like(steps) if plan.weights is None else np.ascontiguousarray(plan.weights, dtype=float)
+        radius = math.inf if plan.radius is None else float(plan.radius)
+        earlier = np.cumulative_sum(weights, include_initial=True)
+        delta, d = float(problem.setting.delta), len(problem.function.start)
+        slots = np.ascontiguousarray(() if batch.schedule is None else batch.schedule.slots, dtype=np.int64)
+        return Schedule(steps, weights, earlier, radius, centre, delta, d, slots)
+
+
+class Loop(ABC):
+    """kernel(runs, plan, first, count, draws, at, data) makes the updates from `first`, using draws[:, at:].
+
+    runs: a named tuple of arrays with one row a run, among them `projected`. A kernel may be given any range of rows.
+    work: roughly how many numbers one run's update reads.
+    """
+
+    kernel: Any
+    runs: Any
+    plan: Schedule
+    data: Any
+    work: int
+
+    @abstractmethod
+    def outputs(self, weight: float) -> HostArray:
+        """The outputs so far, when the iterates' weights add up to `weight`."""
+
+    @abstractmethod
+    def watch_error(self) -> Callable[[], HostArray]:
+        """Call this before an update, and its result afterwards for the squared error of each run's gradient."""

@@ -12,17 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._interfaces.arrays import HostArray
+from ..backend import squared_lengths
 from ..problem import Batch, Problem
-from ..projection import squared_lengths
 from .jit import compiled, in_any_order
-from .loop import Loop, Schedule
-from .program import Program, Sparse
+from .program import Loop, Program, Schedule, Sparse
 
 _MOST_PLACES = 8
 _NEARLY = 1 - 1e-6  # the running squared length has rounding errors, so near the ball's edge it is summed afresh
 
 
-class Runs(NamedTuple):
+class SparseRuns(NamedTuple):
     """`square` is the iterate's squared length, and `error` the latest gradient's squared error."""
 
     x: HostArray
@@ -60,7 +59,7 @@ def _kernel(program: Program, cost: Sparse, draws_signs: bool) -> Any:
         g[j] = 0.0
 
     def sparse(
-        runs: Runs, plan: Schedule, first: int, count: int, draws: HostArray, at: int, data: tuple[Any, ...]
+        runs: SparseRuns, plan: Schedule, first: int, count: int, draws: HostArray, at: int, data: tuple[Any, ...]
     ) -> None:
         head, arguments, error_arguments = data
         bounded = plan.radius < math.inf
@@ -100,7 +99,7 @@ def _kernel(program: Program, cost: Sparse, draws_signs: bool) -> Any:
 
 
 class SparseLoop(Loop):
-    runs: Runs
+    runs: SparseRuns
 
     def __init__(self, program: Program, problem: Problem, batch: Batch, x0: HostArray) -> None:
         cost, count = program.cost, len(x0)
@@ -109,7 +108,7 @@ class SparseLoop(Loop):
         self.kernel = _kernel(program, cost, draws_signs)
         self.data, self.work = (cost.head, cost.arguments, cost.error_arguments), cost.head + 100
         self.plan = Schedule.of(problem, batch, problem.function.start)
-        self.runs = Runs(
+        self.runs = SparseRuns(
             x=x0,
             g=np.zeros(x0.shape),
             total=np.zeros(x0.shape),

@@ -7,19 +7,20 @@ import numpy as np
 
 from ..._engine.problem import Problem
 from ..._interfaces.errors import InputError
-from ..._interfaces.fields import check_fields, identity, option
+from ..._interfaces.fields import identity, option
 from ..._interfaces.function import Constants
+from ..._interfaces.study import Study
 from ..._measurement.preparation import prepare
 from ..._measurement.spec import Spec
 
 
 @dataclass(frozen=True, kw_only=True)
-class CostClass:
+class CostClass(Study):
     smoothness: float | None = option(None, "L of the class; unset, the cost's own", minimum=1e-12, maximum=1e12)
     lipschitz: float | None = option(None, "G of the class; unset, the cost's own", minimum=1e-12, maximum=1e12)
 
     def __post_init__(self) -> None:
-        check_fields(self, "study.")
+        super().__post_init__()
         if self.smoothness and self.lipschitz:
             raise InputError("study.smoothness and study.lipschitz each choose a class of costs. Set only one.")
 

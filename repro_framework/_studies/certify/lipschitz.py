@@ -9,52 +9,52 @@ from itertools import product
 import numpy as np
 
 from ..._interfaces.arrays import HostArray
-from .question import Question, Unsolved, WorstCase
-from .solver import Program, solve
+from .formulation import PepProblem, Unsolved, WorstCase
+from .solver import Sdp, solve
 
 MOST_EXACT = 20  # gradients; the full program's time grows as their sixth power
 
 
-def lipschitz_worst_case(question: Question) -> WorstCase:
+def lipschitz_worst_case(pep: PepProblem) -> WorstCase:
     """Where the full program is too large or fails, a relaxation ties only the two runs' simultaneous queries."""
-    method = question.method
+    method = pep.method
     fits = len(method.queries) <= MOST_EXACT and method.follows_its_start and method.radius is None
     for full in (True, False) if fits else (False,):
-        solution = solve(_program(question, full))
+        solution = solve(_program(pep, full))
         if solution.value is not None:
-            return WorstCase(4 * solution.value, exact=full and not question.independent)
+            return WorstCase(4 * solution.value, exact=full and not pep.independent)
     raise Unsolved(solution.failure)
 
 
-def _program(question: Question, full: bool) -> Program:
+def _program(pep: PepProblem, full: bool) -> Sdp:
     """Its vectors are the h of each error and subgradient, and then, if `full`, their m. None is longer than 1.
 
     What a projection takes away stands in a subgradient's place, as a share of the most that one step and one
     error move a point.
     """
-    method, G, mu = question.method, question.G or 0.0, question.mu
-    n, errors = len(method.queries), question.errors
+    method, G, mu = pep.method, pep.G or 0.0, pep.mu
+    n, errors = len(method.queries), pep.errors
     size = errors + n
     # The starts' common offset moves all points alike, so it is left out.
-    blocks = [size] + [n if question.error == "init" else size] * (full and n > 0)
+    blocks = [size, n if pep.error == "init" else size] if full and n > 0 else [size]
     axes = np.eye(sum(blocks))
     h, m = axes[:size], np.zeros((size, len(axes)))
     m[size - (len(axes) - size) :] = axes[size:]
     by_step = G * np.abs(method.queries[:, 1:][:, method.gradients]).max(initial=0.0)
-    sizes = np.full(n, by_step + question.delta * np.abs(question.on_errors(method.queries)).max(initial=0.0))
+    sizes = np.full(n, by_step + pep.delta * np.abs(pep.on_errors(method.queries)).max(initial=0.0))
     sizes[method.gradients] = G
 
     def place(points: HostArray, vectors: HostArray) -> HostArray:
-        moved = question.spread * question.delta * question.on_errors(points) @ vectors[:errors]
+        moved = pep.spread * pep.delta * pep.on_errors(points) @ vectors[:errors]
         return np.asarray(moved + sizes * points[..., 1:] @ vectors[errors:])
 
     same = method.first_equal
     values = {k: index for index, k in enumerate(sorted(set(same))[1:])} if full else {}  # the first is taken as 0
-    program = Program(place(method.outputs[-1], h), blocks, len(values))
+    program = Sdp(place(method.outputs[-1], h), blocks, len(values))
     for first in np.cumsum([0, *blocks[:-1]]):
-        program.orthogonal += question.orthogonal(list(range(n)), int(first))
+        program.orthogonal += pep.orthogonal(list(range(n)), int(first))
     for k in (*range(errors), *(errors + k for k in method.gradients)):
-        for vector in (h[k], m[k]) if question.independent and k < errors else (h[k] + m[k],):
+        for vector in (h[k], m[k]) if pep.independent and k < errors else (h[k] + m[k],):
             program.require(np.outer(vector, vector), at_most=1.0)
 
     middles, halves, levels = place(method.queries, m), place(method.queries, h), np.eye(len(values) + 1)[:, 1:]

@@ -15,7 +15,7 @@ _SOLVER_TOLERANCES = (1e-7, 2e-6)  # the second is for a solve that stalls just 
 
 
 @dataclass(eq=False)
-class Program:
+class Sdp:
     """Find the vectors, in any dimension, that make one combination of them longest.
 
     A combination is a row of coefficients on the vectors. Those of different `blocks` are orthogonal, and so are
@@ -44,7 +44,7 @@ class Solution:
     lengths: HostArray | None = None
 
 
-def solve(program: Program) -> Solution:
+def solve(program: Sdp) -> Solution:
     for tolerance in _SOLVER_TOLERANCES:
         solution = _solve(program, tolerance)
         if "inaccurate" not in solution.failure:
@@ -52,7 +52,7 @@ def solve(program: Program) -> Solution:
     return solution
 
 
-def _solve(program: Program, tolerance: float) -> Solution:
+def _solve(program: Sdp, tolerance: float) -> Solution:
     import cvxpy
 
     cp: Any = cvxpy
@@ -96,7 +96,7 @@ def _solve(program: Program, tolerance: float) -> Solution:
     return Solution(scale * float(problem.value + gap), lengths=lengths)
 
 
-def _slack(cp: Any, program: Program, forms: HostArray, target: HostArray, multipliers: Any, span: slice) -> Any:
+def _slack(cp: Any, program: Sdp, forms: HostArray, target: HostArray, multipliers: Any, span: slice) -> Any:
     from scipy.sparse import csc_array
 
     n = span.stop - span.start

@@ -1,72 +1,67 @@
-"""The worst case over a class of costs, beside one measurement and the theorem."""
+"""study=certify, and its Python function."""
 
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from importlib.metadata import version
 from importlib.util import find_spec
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from ..._interfaces.errors import InputError
-from ..._interfaces.metric import DeviationMetric
-from ..._interfaces.theorem import Bounds
+from ..._interfaces.study import Block
+from ..._interfaces.theorem import PAPERS_METRIC
 from ..._measurement.bounds import case_of, tightest
-from ..._measurement.description import title
 from ..._measurement.preparation import prepare
 from ..._measurement.result import Result
-from ..._measurement.run import Progress
-from ..._measurement.spec import Spec
-from ..._registry import installed
-from ..runner import Runner
+from ..._measurement.spec import spec_of
+from ..execution import run_study
+from ..supplier import Supplier
 from .cost_class import CostClass
+from .formulation import MOST_GRADIENTS, PepProblem, Unsolved, WorstCase, formulate, outside
 from .lipschitz import lipschitz_worst_case
-from .posing import outside, pose
-from .probe import MOST_GRADIENTS
-from .question import Question, Unsolved, WorstCase
+from .report import Certificate, Certified, Stop, blocks
 from .smooth import smooth_worst_case
 
 _EARLY_STOPS = (1, 2, 3, 4, 6, 8, 11, 14, 20)  # the last ones cost about a second each
+_LIBRARIES = ("cvxpy", "clarabel")
+_UNTUNED = "The method keeps the steps that it takes on this cost, since those for the class are not one algo.step."
+_ERRORS = {
+    ("init", False): "each start is within delta of the reference",
+    ("init", True): "each start is drawn independently within delta of the reference",
+    ("nonstochastic", False): "each gradient is off by at most delta",
+    ("stochastic", True): "each gradient has a fresh error of mean 0 and mean square at most delta^2",
+}
+_CONTRADICTED = (
+    "The measured deviation is above the worst case of its class. If it is a mean, chance can do that by a little: "
+    "raise runs. Otherwise trust neither number, and run the command check on the cost, the oracle and the method."
+)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Certificate:
-    """`curve` has the worst case of stopping after some numbers of updates, and ends with that of the whole run.
+def certify(*, smoothness: float | None = None, lipschitz: float | None = None, **measurement: Any) -> Certificate:
+    """Find a linear method's worst deviation over a whole class of convex costs, and return that Certificate.
 
-    `outside` says why the measured cost need not be in the class, and is empty if it is.
+    Args:
+        smoothness, lipschitz: The class's L, or its G; unset, the cost's own.
+        measurement: The arguments of `measure`. `T` is 16 unless given, and at most 40.
     """
-
-    question: Question
-    curve: dict[int, WorstCase]
-    theorem: Bounds
-    measured: Result = field(repr=False)
-    outside: str
-    notes: tuple[str, ...]
-
-    @property
-    def worst_case(self) -> WorstCase:
-        return self.curve[max(self.curve)]
-
-    @property
-    def contradicted(self) -> bool:
-        """Whether a cost of the class was measured above the worst case, by more than rounding and its interval."""
-        found, rounding = self.measured.deviation, 1e-12 * float(np.abs(self.measured.outputs).max())
-        least = found.value if self.measured.aggregate == "supremum" else found.low or 0.0
-        return not self.outside and least**0.5 > self.worst_case.value**0.5 * (1 + 1e-6) + rounding
+    return cast(Certificate, run_study(Certify(smoothness=smoothness, lipschitz=lipschitz), **measurement))
 
 
 @dataclass(frozen=True, kw_only=True)
-class CertifyStudy(CostClass):
-    def overridden(self, base: Spec) -> set[str]:
+class Certify(CostClass):
+    """The worst deviation over the cost's whole class, for a method with linear steps."""
+
+    result_type = Certificate
+    defaults = {"metric": (PAPERS_METRIC,), "T": 16}
+
+    def overridden(self, runs: Supplier) -> set[str]:
         return {"metric", "checkpoints"}
 
-    def title(self, base: Spec) -> str:
-        given = {"smoothness": self.smoothness, "lipschitz": self.lipschitz}
-        return " ".join([*(f"study.{key}={value:g}" for key, value in given.items() if value), title(base)])
-
-    def check(self, base: Spec) -> None:
-        """Refuse bad input before any work."""
-        if missing := [name for name in ("cvxpy", "clarabel") if not find_spec(name)]:
+    def check(self, runs: Supplier) -> None:
+        base = runs.spec
+        if missing := [name for name in _LIBRARIES if not find_spec(name)]:
             raise InputError(
                 f"study=certify needs {' and '.join(missing)}. Install the extra: pip install '.[certify]'"
             )
@@ -78,39 +73,63 @@ class CertifyStudy(CostClass):
                 "Use oracle=stochastic, nonstochastic or init, with delta as large as the error."
             )
         for problem in prepare(self.tuned(base)):
-            pose(problem, self.constants(base, problem))
+            formulate(problem, self.constants(base, problem))
 
-    def run(self, base: Spec, runner: Runner, progress: Progress = lambda stage, share: None) -> Certificate:
-        self.check(base)
-        metric = cast(DeviationMetric, installed().find("metric", "parameter")())
-        spec = replace(self.tuned(base), metric=(metric,), checkpoints=base.T)
+    def run(self, runs: Supplier) -> Certificate:
+        base = runs.spec
+        spec = replace(self.tuned(base), metric=spec_of(metric=PAPERS_METRIC).metric, checkpoints=base.T)
         problems = {problem.function.constants: problem for problem in prepare(spec)}.values()
-        progress("solving", 0.0)
-        solved = [(pose(problem, self.constants(spec, problem)), problem) for problem in problems]
+        runs.stage("solving", 0.0, 0.5)
+        solved = [(formulate(problem, self.constants(spec, problem)), problem) for problem in problems]
         worst, question, problem = max(((_solve(q), q, p) for q, p in solved), key=lambda found: found[0].value)
-        progress("solving", 0.5)
-        curve = _early_stops(question) | {problem.setting.updates: worst}
-        runner.stage("measuring", 0.9, 1.0)
-        (measured,) = runner([spec])
+        runs.stage("solving", 0.5, 0.9)
+        stops = _early_stops(question) | {problem.setting.updates: worst}
+        curve = tuple(Stop(n, stop.value, "exact" if stop.exact else "upper bound") for n, stop in stops.items())
+        runs.stage("measuring", 0.9, 1.0)
+        measured = runs.result_of(spec)
+        runs.job.environment["packages"].update({name: version(name) for name in _LIBRARIES})
 
         member = copy(problem.function)
         member.constants = replace(self.constants(spec, problem), L=question.L, G=question.G)
-        case = case_of(replace(problem, function=member))
-        reasons = (outside(question, problem.function.constants) for question, problem in solved)
+        theorem = tightest(case_of(replace(problem, function=member)), [PAPERS_METRIC])
+        reason = next(filter(None, (outside(one, its.function.constants) for one, its in solved)), None)
+        the_class = (question.L, question.G, question.mu, _meaning(question))
+        warnings = [_CONTRADICTED] if reason is None and _is_above(measured, worst.value) else []
         return Certificate(
-            question=question,
-            curve=curve,
-            theorem=tightest(case),
-            measured=measured,
-            outside=next(filter(None, reasons), ""),
-            notes=() if self.is_tuned(base, problem) else (_UNTUNED,),
+            worst_case=Certified(
+                worst.value, curve[-1].method, *the_class, theorem.upper, theorem.upper_note, reason, curve
+            ),
+            warnings=(*warnings, *(f"The measurement: {warning}" for warning in measured.warnings)),
+            notes=(*([] if self.is_tuned(base, problem) else [_UNTUNED]), *measured.notes),
         )
 
+    def report(self, result: Certificate) -> list[Block]:
+        return blocks(result)
 
-_UNTUNED = "The method keeps the steps that it takes on this cost, since those for the class are not one algo.step."
+
+def _is_above(measured: Result, worst: float) -> bool:
+    """By more than rounding and its interval."""
+    found, rounding = measured.deviation, 1e-12 * float(np.abs(measured.outputs).max())
+    least = found.value if measured.aggregate == "supremum" else found.low or 0.0
+    return bool(least**0.5 > worst**0.5 * (1 + 1e-6) + rounding)
 
 
-def _solve(question: Question) -> WorstCase:
+def _meaning(question: PepProblem) -> str:
+    convex = f"{question.mu:.4g}-strongly convex" if question.mu else "convex"
+    if question.L:
+        costs = f"{convex} cost with L = {question.L:.4g}"
+    else:
+        where = " along the runs" if question.mu else ""
+        costs = f"{convex} cost with no subgradient longer than G = {question.G:.4g}{where}"
+    distance = "mean squared distance" if question.independent else "squared distance"
+    return (
+        f"The worst case is the largest {distance} between two runs' outputs, over every {costs}, in any dimension and "
+        f"with its optimum at any distance, when {_ERRORS[question.error, question.independent]}. "
+        "It promises nothing about accuracy."
+    )
+
+
+def _solve(question: PepProblem) -> WorstCase:
     try:
         found = (smooth_worst_case if question.L else lipschitz_worst_case)(question)
     except Unsolved as reason:
@@ -122,7 +141,7 @@ def _solve(question: Question) -> WorstCase:
     return found if found.value <= width else WorstCase(width, exact=False)
 
 
-def _early_stops(question: Question) -> dict[int, WorstCase]:
+def _early_stops(question: PepProblem) -> dict[int, WorstCase]:
     """They only serve the picture, so one that does not converge is left out."""
     found = {}
     for updates in (n for n in _EARLY_STOPS if n < len(question.method.asked)):

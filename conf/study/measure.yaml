@@ -1,2 +1,0 @@
-# One measurement.
-name: measure

@@ -1,0 +1,80 @@
+"""Studies: they ask for measurements, and report what those show."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, TypeAlias
+
+from .component import Component
+
+
+@dataclass(frozen=True)
+class Heading:
+    """The title of a report's section."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table in a report. `rows` have equally many cells, each a text or a number, and with `header` the first names
+    the columns."""
+
+    rows: Sequence[Sequence[str | float | None]]
+    header: bool = True
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A plot on a report's page, saved as NAME.png. `draw` gets an empty matplotlib Figure of `size` inches."""
+
+    name: str
+    draw: Callable[[Any], object]
+    size: tuple[float, float] = (8.0, 4.4)
+
+
+Block: TypeAlias = str | Heading | Grid | Picture
+"""A part of a report. A string is a paragraph."""
+
+
+class Runs(Protocol):
+    """Supplies a study's measurements. It logs them, and after an interruption it remembers them."""
+
+    def setting(self, key: str) -> Any:
+        """Return the value of a key of the command line, such as "seed" or "algo.step"."""
+
+    def measure(self, settings: Mapping[str, Any] | None = None, name: str = "") -> Any:
+        """Return the Result with these keys changed, as in {"T": 256, "algo": "gd"}. `name` labels it in MLflow."""
+
+    def stage(self, label: str, start: float, end: float) -> None:
+        """Tell the progress bar that the next measurement spans this share of the study, between 0 and 1."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study(Component, ABC):
+    """A question that takes several measurements. Its fields are the keys under `study`.
+
+    `result_type` is the StudyResult subclass that `run` returns. `defaults` may set any key, and choose options.
+    """
+
+    group = "study"
+    result_type: ClassVar[type[Any] | None] = None
+
+    def check(self, runs: Any) -> None:
+        """Raise InputError for bad input, before any work. `runs` is the Runs that `run` will get."""
+
+    @abstractmethod
+    def run(self, runs: Any) -> Any:
+        """Ask the Runs for measurements, and return a `result_type`. The same measurements must give the same one."""
+
+    @abstractmethod
+    def report(self, result: Any) -> Sequence[Block]:
+        """Return what the terminal shows of a result, which may have been loaded from its folder."""
+
+    def page(self, result: Any) -> Sequence[Block]:
+        """Return what report.html and a notebook show: by default the same, with its pictures."""
+        return self.report(result)
+
+    def overridden(self, runs: Any) -> set[str]:
+        """Return the keys that it sets itself, so that a user who gives one is told that it has no effect."""
+        return set()

@@ -1,0 +1,10 @@
+"""The largest inputs that the core takes. docs/limits.md gives the reasons; the plugins have limits of their own."""
+
+MOST_IN_A_BATCH = 10**8  # numbers in one array: 800 MB
+MOST_BY_ROW = 25 * 10**7  # numbers over all runs, in what is kept for each row of the data: 2 GB
+MOST_OUTPUTS = 10**9  # numbers that a study keeps in memory and in its journal: 8 GB
+MOST_CHECKPOINTS = 10**6  # in a study
+MOST_POINTS = 1000  # in a scaling series
+MOST_ENTRIES = 64  # in a comparison
+MOST_JOBS = 10_000  # in a sweep
+MOST_SEED = 2**32 - 1  # in an audit: scikit-learn's limit

@@ -1,0 +1,159 @@
+"""The base of every result."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from .._interfaces.fields import format_value
+from .._interfaces.study import Block, Grid, Picture, Study
+from .._registry import DEFAULTS, installed
+from .codec import NOT_STORED, STORED_IF_SET, Record, to_jsonable
+from .folder import FORMAT, RESULT, Arrays, RunFolder, write_file
+from .provenance import flatten
+from .render import as_csv, as_html, as_png, as_text, number
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StudyResult:
+    """What a study found. The fields are those of result.json (docs/results.md), and the framework fills them in.
+
+    A study's own subclass adds its findings: numbers, texts, Estimates, and tuples, dicts or dataclasses of these.
+    It may also give `warnings`, `notes`, and the measurements to keep as `rows`, which by default are all.
+    `print(result)` gives the terminal's report, and a notebook shows the page.
+    """
+
+    format: int = field(default=FORMAT, repr=False)
+    study: str = DEFAULTS["study"]
+    status: Literal["finished", "diverged", "failed", "interrupted"] = "finished"
+    title: str = ""
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    config: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    overrides: tuple[str, ...] = field(default=(), repr=False)
+    environment: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    origins: Mapping[str, str] = field(default_factory=dict, repr=False)
+    inputs: Mapping[str, str] = field(default_factory=dict, repr=False)
+    mlflow_run_id: str | None = field(default=None, repr=False)
+    id: str = field(default="", repr=False)
+    launch: str = field(default="", repr=False)
+    started: float = field(default=0.0, repr=False)
+    total_seconds: float = field(default=0.0, repr=False)
+    name: str = field(default="", repr=False)
+    error: str | None = field(default=None, repr=False, metadata=STORED_IF_SET)
+    bad_input: bool = field(default=False, repr=False, metadata=STORED_IF_SET)
+    rows: tuple[Any, ...] = field(default=(), repr=False, metadata=STORED_IF_SET)
+    _study: Study | None = field(default=None, repr=False, metadata=NOT_STORED)
+
+    _FILES: ClassVar[Mapping[str, str]] = {"record": RESULT, "rows": "rows.csv", "plots": "plots"}
+    _TAGS: ClassVar[tuple[str, ...]] = ()  # the fields that MLflow gets as tags even when they are None
+    _MEASURED: ClassVar[tuple[str, ...] | None] = None  # the fields that a rerun must match; unset, all its own
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write the run folder that the command would, and return its path. `repro-framework sync` logs it.
+
+        A result that is already in `folder` is replaced.
+        """
+        place = RunFolder(Path(folder).expanduser(), self._FILES["record"])
+        place.save(self._record() | {"mlflow_run_id": None}, self._arrays())
+        self._save_report(place)
+        return place.path
+
+    def numbers(self) -> dict[str, Any]:
+        """Return, by name, what MLflow and a sweep's summary.csv get: by default the subclass's plain values."""
+        found = flatten(to_jsonable({key: getattr(self, key) for key in own_fields(type(self))}))
+        plain = {key: value for key, value in found.items() if not isinstance(value, list)}
+        return {re.sub(r"\.(low|high)$", r"_\1", key).removesuffix(".value"): value for key, value in plain.items()}
+
+    def headline(self) -> str:
+        """Return the finding in a few words, for a sweep's table: by default the first few `numbers`."""
+        values = [(key, value) for key, value in self.numbers().items() if type(value) in (int, float)]
+        return ", ".join(f"{key} {number(value)}" for key, value in values[:4])
+
+    def __str__(self) -> str:
+        messages = [f"warning: {warning}" for warning in self.warnings]
+        return "\n".join([self._text(), *messages, *([f"error: {self.error}"] if self.error else [])])
+
+    def _repr_html_(self) -> str:
+        return self._page(whole=False)[0]
+
+    @property
+    def _has_findings(self) -> bool:
+        return self.error is None
+
+    @property
+    def _exit_status(self) -> int:
+        return 0 if self.error is None else 2 if self.bad_input else 1
+
+    def _objectives(self) -> tuple[float, float, bool] | None:
+        """For a sweeper that optimises: a deviation, the gap or what stands in for it, and whether that will do."""
+        return None
+
+    def _measured(self) -> Record:
+        keys = own_fields(type(self)) if self._MEASURED is None else self._MEASURED
+        found = {key: attrgetter(key)(self) for key in ("status", *keys)}
+        return dict(to_jsonable(found | {"rows": [row._measured() for row in self.rows]}))
+
+    def _record(self) -> Record:
+        return dict(to_jsonable(self))
+
+    def _arrays(self) -> Arrays:
+        return {}
+
+    def _restored(self, folder: RunFolder) -> Self:
+        """With what the JSON leaves out."""
+        return self
+
+    def _as_returned(self) -> Any:
+        """What the study's Python function and `load` return."""
+        return self
+
+    def _csv_rows(self) -> list[Record]:
+        return [flat_row(row) for row in self.rows]
+
+    def _blocks(self, page: bool) -> Sequence[Block]:
+        if not self._study and self.study not in installed().studies():
+            return [
+                f"study={self.study} is not installed, so these are only its numbers.",
+                Grid([("", "value"), *self.numbers().items()]),
+            ]
+        study = self._study or installed().study(self.study)()
+        return study.page(self) if page else study.report(self)
+
+    def _text(self) -> str:
+        blocks = self._blocks(page=False) if self._has_findings else []
+        return as_text(self.title, [*blocks, *(f"Note: {note}" for note in self.notes)])
+
+    def _page(self, whole: bool) -> tuple[str, dict[str, bytes]]:
+        blocks = [*(self._blocks(page=True) if self._has_findings else []), *(f"Note: {note}" for note in self.notes)]
+        images = {block.name: as_png(block) for block in blocks if isinstance(block, Picture)}
+        versions = ", ".join(f"{name} {version}" for name, version in self.environment.get("packages", {}).items())
+        footer = f"repro-framework {shlex.join(self.overrides)} ({versions})"
+        warnings = [*self.warnings, *([self.error] if self.error else [])]
+        return as_html(blocks, images, title=self.title, warnings=warnings, footer=footer, whole=whole), images
+
+    def _save_report(self, folder: RunFolder) -> None:
+        if not self._has_findings:
+            return
+        if rows := self._csv_rows():
+            write_file(folder.path / self._FILES["rows"], as_csv(to_jsonable(rows)))
+        page, images = self._page(whole=True)
+        for name, image in images.items():
+            write_file(folder.path / self._FILES["plots"] / re.sub(r"[^\w.-]", "_", f"{name}.png"), image)
+        write_file(folder.report, page.encode())
+
+
+def own_fields(kind: type[StudyResult]) -> list[str]:
+    """The stored fields that a subclass adds."""
+    added = (field for field in fields(kind) if field.name not in StudyResult.__dataclass_fields__)
+    return [field.name for field in added if field.metadata != NOT_STORED]
+
+
+def flat_row(result: StudyResult) -> Record:
+    """A measurement's settings and numbers, for a spreadsheet."""
+    settings = {key: format_value(v) if isinstance(v, list | tuple) else v for key, v in flatten(result.config).items()}
+    return settings | {"status": result.status} | result.numbers()

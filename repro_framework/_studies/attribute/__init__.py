@@ -1,0 +1,1 @@
+"""Which source of error moves the runs furthest apart."""

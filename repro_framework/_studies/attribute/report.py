@@ -1,0 +1,95 @@
+"""The ranking of the sources: its fields, its table and its plot."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from ..._interfaces.study import Block, Grid, Picture
+from ..._results.base import StudyResult, flat_row
+from ..._results.codec import Record
+from ..._results.render import number
+from ..plotting import LARGEST, MEASURED, NEUTRAL, plain_log_ticks
+from ..wording import cells_of, quality_value, table_of
+
+_NO_SHARES = (
+    "In each row the runs differ by that source alone, and the delta is the size of the error that it made in a "
+    "gradient or in the start. The rows need not add up to the last: sources can amplify or hide one another."
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """`row` is its measurement's place, `delta` the size of its error, and `tied` tells that the next may be larger."""
+
+    source: str
+    row: int
+    delta: float
+    tied: bool
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Attribution(StudyResult):
+    """`ranking` has the sources, the largest first. `rows` has a Result for each, and then one for all together."""
+
+    ranking: tuple[Source, ...]
+
+    _MEASURED = ()
+
+    def headline(self) -> str:
+        """Return the deviation under all sources together, and which is the largest."""
+        row = self.rows[-1]
+        together = f"{row._metric} {number(row.deviation.value)} at {row._quality[0]} {quality_value(row)}"
+        return f"Together, {together}. {_verdict(self)}"
+
+    def _csv_rows(self) -> list[Record]:
+        return [{"source": row.name, "delta_caused": delta} | flat_row(row) for row, delta in _with_deltas(self)]
+
+
+def blocks(result: Attribution) -> list[Block]:
+    table = []
+    for rank, (row, delta) in enumerate(_with_deltas(result), 1):
+        cells = {"  ": str(rank) if rank < len(result.rows) else "", "source": row.name} | cells_of(row, result.rows)
+        shares = [name for name, meaning in row.meanings.items() if meaning.startswith("share of")]  # such as churn
+        cells |= {name: number(row.metrics[name].value) for name in shares if name not in cells}
+        table.append(cells | {"delta caused": number(delta), row._quality[0]: quality_value(row), " ": row._verdict})
+    picture = Picture("sources", partial(_draw, result), (8, 1.3 + 0.5 * len(table)))
+    return [Grid(table_of(table)), _verdict(result), _NO_SHARES, picture]
+
+
+def _with_deltas(result: Attribution) -> list[tuple[Any, float]]:
+    deltas = [*(source.delta for source in result.ranking), result.rows[-1].observed_delta]
+    return list(zip(result.rows, deltas, strict=True))
+
+
+def _verdict(result: Attribution) -> str:
+    if any(row.status == "diverged" for row in result.rows):
+        return "Some runs diverged, so this ranking means nothing."
+    if not result.rows[0].measurable:
+        return "No source moves the runs measurably apart."
+    sentences = [] if result.ranking[0].tied else [f"The largest source is {result.ranking[0].source}."]
+    if ties := [f"{a.source} and {b.source}" for a, b in pairwise(result.ranking) if a.tied]:
+        sentences.append(f"These cannot be told apart: {'; '.join(ties)}.")
+    return " ".join(sentences)
+
+
+def _draw(result: Attribution, figure: Any) -> None:
+    rows, axes = result.rows, figure.subplots()
+    axes.set(xscale="log", ylim=(len(rows) - 0.5, -0.7))
+    for place, row in enumerate(rows):
+        found, colour = row.deviation, NEUTRAL if row is rows[-1] else MEASURED
+        if 0 < found.value < LARGEST:
+            ends = [found.low or found.value, min(found.high or found.value, LARGEST)]
+            axes.plot(ends, [place] * 2, "|-", color=colour, markersize=10)
+            axes.plot(found.value, place, "o", color=colour, markersize=5)
+            spot = (found.value, place)
+            axes.annotate(number(found.value), spot, (0, 7), textcoords="offset points", ha="center", fontsize=8)
+        else:
+            text = "0: the runs are identical" if found.value == 0 else "diverged"
+            axes.text(0.01, place, text, transform=axes.get_yaxis_transform(), va="center")
+    axes.margins(x=0.1)
+    axes.set_yticks(range(len(rows)), [row.name for row in rows])
+    plain_log_ticks(axes.xaxis)
+    axes.set_title("How far apart each source moves two runs", fontsize=11)
+    axes.set_xlabel(f"{rows[0]._metric} deviation and its 95% interval, on a log scale")
+    axes.grid(alpha=0.25)

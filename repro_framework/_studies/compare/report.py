@@ -1,0 +1,152 @@
+"""How the methods stand to each other: the fields, the table and the plot."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ..._interfaces.fields import shorten
+from ..._interfaces.study import Block, Grid, Picture
+from ..._measurement.result import Result
+from ..._measurement.statistics import Order
+from ..._results.base import StudyResult, flat_row
+from ..._results.codec import Record
+from ..plotting import MEASURED, NEUTRAL, Tradeoff
+from ..wording import cells_of, interval, quality_value, table_of, uncertainty_heading
+
+_MOST_NAMED = 3  # of the methods that beat one
+_PAIRED = (
+    "Methods are told apart by a paired test on their shared draws, at 95% for all pairs together. "
+    "It can part two whose intervals overlap."
+)
+_SUPREMA = (
+    "Each deviation is a lower bound on that method's worst case, so the true worst cases may stand in another "
+    "order. Values within 0.1% are not told apart."
+)
+
+
+@dataclass(frozen=True)
+class Method:
+    """It has a `row`, or the reason why it `refused` the problem. `beaten_by` holds places among the methods."""
+
+    name: str
+    overrides: tuple[str, ...]
+    refused: str | None = None
+    frontier: bool = False
+    beaten_by: tuple[int, ...] = ()
+    row: int | None = None
+
+
+@dataclass(frozen=True)
+class Pair:
+    """How the method in the place `first` stands to that in the place `second`."""
+
+    first: int
+    second: int
+    deviation: Order
+    gap: Order
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Standings(StudyResult):
+    """`methods` are the entries in order, `rows` their Results, and `pairs` compares each two that finished."""
+
+    methods: tuple[Method, ...]
+    pairs: tuple[Pair, ...]
+
+    _MEASURED = ()
+
+    def headline(self) -> str:
+        """Return the methods on the frontier."""
+        frontier = [method.name for method in self.methods if method.frontier]
+        return f"frontier: {'; '.join(frontier)}" if frontier else "every method diverged"
+
+    def _csv_rows(self) -> list[Record]:
+        return [
+            {"method": method.name, "frontier": method.frontier}
+            | (
+                {"status": "not run", "refused": method.refused}
+                if method.row is None
+                else flat_row(self.rows[method.row])
+            )
+            for method in self.methods
+        ]
+
+
+def blocks(result: Standings) -> list[Block]:
+    sampled, table = result.rows[0].aggregate == "expectation", []
+    for place, method in enumerate(result.methods, 1):
+        row, cells = None if method.row is None else result.rows[method.row], {"  ": str(place), "method": method.name}
+        if row and row.status == "finished":
+            quality, gap = row._quality
+            cells |= cells_of(row, result.rows) | {quality: quality_value(row)}
+            cells |= {f"{uncertainty_heading([row])} ": interval(gap)} if sampled else {}
+        cells |= {"calls": str(row.oracle_calls), "   ": row._verdict} if row else {"calls": "-", "   ": "not run"}
+        table.append(cells | {"    ": _standing(method)})
+    picture = Picture("compare", partial(_draw, result), (10, max(5.5, 0.21 * len(table) + 1)))
+    return [Grid(table_of(table)), _conclusion(result), *_ties(result), _PAIRED if sampled else _SUPREMA, picture]
+
+
+def _standing(method: Method) -> str:
+    better = [str(place + 1) for place in method.beaten_by]
+    better[_MOST_NAMED:] = ["..."] if better[_MOST_NAMED:] else []
+    return "frontier" if method.frontier else f"beaten by {', '.join(better)}" if better else ""
+
+
+def _point(row: Result) -> tuple[float, float]:
+    return row._quality[1].value, row.deviation.value
+
+
+def _finished(result: Standings) -> dict[int, Result]:
+    """By the method's place."""
+    rows = {place: result.rows[method.row] for place, method in enumerate(result.methods) if method.row is not None}
+    return {place: row for place, row in rows.items() if row.status == "finished" and math.isfinite(sum(_point(row)))}
+
+
+def _conclusion(result: Standings) -> str:
+    if not (rows := _finished(result)):
+        return "Every method that ran diverged. Lower algo.step."
+    meaning = f"A method is on the frontier unless another beats it in deviation or {result.rows[0]._quality[0]}"
+    meaning += " and is no worse in the other."
+    accurate = [place for place, row in rows.items() if row.accurate]
+    if not accurate and any(row.accurate is False for row in rows.values()):
+        return f"No method is accurate, and runs that stop short can agree closely. Raise T or eps. {meaning}"
+    if not accurate:
+        return meaning
+    best = min(accurate, key=lambda place: _point(rows[place])[::-1])
+    ties = [{pair.first, pair.second} for pair in result.pairs if pair.deviation == "tied"]
+    rivals = "; ".join(rows[place].name for place in accurate if place != best and {place, best} in ties)
+    doubt = f", but its deviation cannot be told apart from that of {rivals}" if rivals else ""
+    return f"The most reproducible of the accurate methods is {rows[best].name}{doubt}. {meaning}"
+
+
+def _ties(result: Standings) -> list[str]:
+    kinds = {(True, True): "at all", (True, False): "in deviation", (False, True): f"in {result.rows[0]._quality[0]}"}
+    sentences = []
+    for kind, respect in kinds.items():
+        if tied := [pair for pair in result.pairs if (pair.deviation == "tied", pair.gap == "tied") == kind]:
+            pairs = "; ".join(f"{pair.first + 1} and {pair.second + 1}" for pair in tied)
+            sentences.append(f"These cannot be told apart {respect}: {pairs}.")
+    return sentences
+
+
+def _draw(result: Standings, figure: Any) -> None:
+    rows, first = _finished(result), result.rows[0]
+    spread = "with 95% intervals" if first.aggregate == "expectation" else "the largest among the runs"
+    across = "value of the cost" if first.gap is None else "gap to the optimum"
+    plot = Tradeoff(figure, across, f"{first._metric} deviation, {spread}", [_point(row) for row in rows.values()])
+    centres = {}
+    for place, method in enumerate(result.methods):
+        label, colour = f"{place + 1}  {shorten(method.name, 50)}", MEASURED if method.frontier else NEUTRAL
+        if place in rows:
+            face = colour if method.frontier else "white"
+            centres[str(place + 1)] = plot.mark(rows[place], colour, label=label, markerfacecolor=face)
+        else:
+            plot.axes.plot([], [], "x", color=NEUTRAL, label=f"{label}: {'not run' if method.refused else 'diverged'}")
+    if frontier := sorted(plot.place(*_point(row)) for place, row in rows.items() if result.methods[place].frontier):
+        style = {"color": MEASURED, "alpha": 0.3, "linewidth": 3, "zorder": 1, "drawstyle": "steps-post"}
+        plot.axes.plot(*zip(*frontier, strict=True), label="frontier", **style)
+    if first.gap is not None:
+        plot.mark_eps(result.config["eps"])
+    plot.label(centres)
+    plot.legend()

@@ -1,0 +1,1 @@
+"""How the deviation grows with one key, beside the theory."""

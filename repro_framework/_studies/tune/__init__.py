@@ -1,0 +1,1 @@
+"""The cheapest setting that is both accurate and reproducible."""
