@@ -6,10 +6,13 @@ from .algorithms.adaptive import Adagrad, Adam
 from .algorithms.coefficient_table import CoefficientTable
 from .algorithms.gradient_descent import GradientDescent
 from .algorithms.momentum import HeavyBall, Nesterov, Regularized
+from .algorithms.optimized_gradient import Ogm
 from .algorithms.paper import Paper
+from .algorithms.restarted import Restarted
 from .algorithms.sample_mean import SampleMean
 from .algorithms.svrg import Svrg
 from .files.file import File
+from .instances.exported import Exported
 from .instances.information import Estimation, Population
 from .instances.nonsmooth import FiniteSumLadder, Nonsmooth, NonsmoothSc, Warmup
 from .instances.smooth import Smooth, SmoothSc
@@ -36,6 +39,7 @@ __all__ = [
     "Digits",
     "Estimation",
     "Exact",
+    "Exported",
     "File",
     "FiniteSumLadder",
     "Global",
@@ -53,6 +57,7 @@ __all__ = [
     "Nonsmooth",
     "NonsmoothSc",
     "Nonstochastic",
+    "Ogm",
     "Paper",
     "Parameter",
     "Population",
@@ -60,6 +65,7 @@ __all__ = [
     "Quadratic",
     "Regularized",
     "Reorder",
+    "Restarted",
     "Rounding",
     "SampleMean",
     "Smooth",
@@ -78,6 +84,7 @@ def repro_components() -> list[type]:
         *(Smooth, SmoothSc, Nonsmooth, NonsmoothSc, Warmup, FiniteSumLadder, Estimation, Population),
         *(Quadratic, Logistic, Hinge, LeastSquares, Absolute, Softmax, Mlp),
         *(Paper, GradientDescent, Nesterov, HeavyBall, Regularized, Adagrad, Adam, Svrg, SampleMean, CoefficientTable),
+        *(Ogm, Restarted, Exported),
         *(Parameter, Prediction, Loss),
         *(BreastCancer, Diabetes, Digits, File),
         *THEOREMS,

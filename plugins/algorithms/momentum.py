@@ -72,13 +72,13 @@ class Regularized(Algorithm):
     momentum: float | None = option(None, "unset, the one that suits L and the strength", minimum=0, maximum=1)
 
     def resolved(self, setting: Setting, constants: Constants) -> Self:
-        r = self.strength or setting.eps / _distance(setting, constants) ** 2
+        r = self.strength or setting.eps / distance_to_optimum(setting, constants) ** 2
         q, damping = math.sqrt(r / (constants.L + r)) if constants.L else 2.0, _damping(setting)
         momentum = max(damping - q, 0.0) / (damping + q)
         return replace(self, strength=r, momentum=momentum if self.momentum is None else self.momentum)
 
     def default_plan(self, setting: Setting, constants: Constants) -> Plan:
-        L, r, distance = constants.L, self.strength or 0.0, _distance(setting, constants)
+        L, r, distance = constants.L, self.strength or 0.0, distance_to_optimum(setting, constants)
         if not L:
             plan = super().default_plan(setting, constants)
             warning = "algo=regularized is made for smooth costs. This one declares no L, so it takes gd's steps."
@@ -87,10 +87,7 @@ class Regularized(Algorithm):
         if constants.R is None:
             warnings.append("The cost declares no distance R to an optimum, so algo=regularized takes it as 1.")
         if setting.error == "init" and setting.delta:
-            # Each step shrinks the regularised cost's gap by 1 - sqrt(r/(L + r)), and this gap puts a run within
-            # delta of that cost's optimum.
-            enough = r / 2 * min(distance, setting.delta) ** 2 + 1e-300
-            needed = math.ceil(math.sqrt((L + r) / r) * (math.log((L / 2 + r) * distance**2) - math.log(enough)))
+            needed = steps_to_guarantee(L, r, distance, setting.delta)
             if setting.updates < needed:
                 warnings.append(f"The guarantee of algo=regularized, 16 delta^2, is proved from T={needed} on.")
         return Plan(steps=np.full(setting.updates, 1 / (_damping(setting) * (L + r))), warnings=tuple(warnings))
@@ -105,8 +102,15 @@ class Regularized(Algorithm):
         return RegularizedState(descend(y, gradient, step_size), state.x, state.x0)
 
 
-def _distance(setting: Setting, constants: Constants) -> float:
-    """From a run's own start to an optimum."""
+def steps_to_guarantee(L: float, r: float, distance: float, delta: float) -> int:
+    """Return the steps that put algo=regularized within delta of its regularised optimum, with exact gradients."""
+    # Each step shrinks the regularised cost's gap by 1 - sqrt(r/(L + r)).
+    enough = r / 2 * min(distance, delta) ** 2 + 1e-300
+    return math.ceil(math.sqrt((L + r) / r) * (math.log((L / 2 + r) * distance**2) - math.log(enough)))
+
+
+def distance_to_optimum(setting: Setting, constants: Constants) -> float:
+    """Return the distance from a run's own start to an optimum. An undeclared R is taken as 1."""
     return (constants.R or 1.0) + (setting.delta if setting.error == "init" else 0.0)
 
 

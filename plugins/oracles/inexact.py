@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from repro_framework import Array, Draw, Function, HardInstance, Oracle, Query, namespace, option
 
+from ..instances.exported import Interpolant
 from ..instances.information import LocationCost
 
 
@@ -114,4 +115,6 @@ class Exact(Oracle):
 def adversary_error(f: Function, x: Array, query: Query) -> Array:
     """The searched error or the cost's own, scaled by delta and by each run's sign."""
     unit = cast(HardInstance, f).worst_error(x, query.update) if query.direction is None else query.direction
+    if isinstance(f, Interpolant):
+        return query.delta * f.with_common_error(query.sign * unit, x, query.update, query.sign)
     return signed_error(query.delta, query.sign, unit)

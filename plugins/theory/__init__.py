@@ -1,8 +1,13 @@
 """The paper's rates and bounds, with explicit constants. docs/theory.md lists them."""
 
+from .accelerated import RegularizedBound, RestartedBound
 from .lower import LowerBounds
 from .rates import Rates
 from .references import FiniteSumPrediction, InformationFloor
-from .upper import AccuracyCap, DescentBounds
+from .upper import AccuracyCap, ComponentBounds, DescentBounds
 
-THEOREMS = (Rates, DescentBounds, AccuracyCap, InformationFloor, LowerBounds, FiniteSumPrediction)
+# Where no bound applies, the first reason is shown. So the theorems about one method or oracle come first.
+THEOREMS = (
+    *(Rates, RestartedBound, RegularizedBound, ComponentBounds),
+    *(DescentBounds, AccuracyCap, InformationFloor, LowerBounds, FiniteSumPrediction),
+)

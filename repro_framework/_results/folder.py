@@ -20,7 +20,10 @@ Arrays: TypeAlias = dict[str, HostArray]
 FORMAT = 1
 RESULT, SWEEP, BEGUN = "result.json", "sweep.json", "begun.json"
 _ALWAYS = {"format", "id", "status", "study", "config", "environment", "launch", "started", "title", "origins"}
-_BESIDE_THE_RESULT = ("deviation.png", "outputs.npy", "outputs.npz", "report.html", "rows.csv", "plots", "summary.csv")
+_BESIDE_THE_RESULT = (
+    *("deviation.png", "outputs.npy", "outputs.npz", "report.html", "rows.csv", "plots", "summary.csv"),
+    *("worst_case.npz", "worst_gap.npz", "designed_table.npy"),
+)
 
 
 class WriteError(OSError):

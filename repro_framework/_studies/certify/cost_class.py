@@ -18,6 +18,13 @@ from ..._measurement.spec import Spec
 class CostClass(Study):
     smoothness: float | None = option(None, "L of the class; unset, the cost's own", minimum=1e-12, maximum=1e12)
     lipschitz: float | None = option(None, "G of the class; unset, the cost's own", minimum=1e-12, maximum=1e12)
+    mu: float | None = option(None, "strong convexity of the class; unset, the cost's own", minimum=0, maximum=1e12)
+    radius: float | None = option(
+        None,
+        "an optimum is this close to the start; unset, the cost's R for the gap, and no limit for the deviation",
+        minimum=1e-12,
+        maximum=1e12,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -26,6 +33,12 @@ class CostClass(Study):
 
     def constants(self, spec: Spec, problem: Problem) -> Constants:
         own = problem.function.constants
+        if self.radius:
+            own = replace(own, R=self.radius, D=2 * self.radius)
+        if self.mu is not None:
+            own = replace(own, mu=self.mu)
+            if self.mu > (L := self.smoothness or own.L or np.inf) and not self.lipschitz:
+                raise InputError(f"study.mu must be at most the class's L, which is {L:g}; got {self.mu:g}.")
         if self.smoothness:
             if self.smoothness < own.mu:
                 raise InputError(
@@ -53,6 +66,8 @@ class CostClass(Study):
         if not 0 < plan.steps[0] <= 1e12:
             return base
         output: Literal["last", "mean"] = "last" if plan.weights is None else "mean"
+        if plan.radius != problem.plan.radius and 0 < (plan.radius or 0.0) <= 1e12:
+            algo = replace(algo, radius=plan.radius)
         tuned = replace(base, algo=replace(algo, step=float(plan.steps[0]), output=output))
         return tuned if self.is_tuned(base, prepare(tuned)[0]) else base
 

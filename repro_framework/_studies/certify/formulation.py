@@ -1,9 +1,9 @@
 """What a certificate is about: a method, a class of costs, and how two runs may differ. The rest is refused here."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import cast
+from typing import Literal, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..._interfaces.errors import InputError
 from ..._interfaces.function import Constants
 from ..._interfaces.probe import AXES, TOLERANCE, Answer, TooManyCalls, Trace, from_table, on_axes, trial_tables
 from ..._interfaces.setting import ErrorKind
+from .witness import Witness
 
 MOST_GRADIENTS = AXES  # each needs an axis of its own
 
@@ -145,10 +146,15 @@ class PepProblem:
 
 @dataclass(frozen=True)
 class WorstCase:
-    """`exact` tells that some cost and errors attain the value. Otherwise it is an upper bound."""
+    """`exact` tells that some cost and errors attain the value, and `witness` may hold them. Otherwise it is a bound."""
 
     value: float
     exact: bool
+    witness: Witness | None = field(default=None, compare=False)
+
+    @property
+    def label(self) -> Literal["exact", "upper bound"]:
+        return "exact" if self.exact else "upper bound"
 
 
 class Unsolved(Exception):
@@ -184,8 +190,8 @@ def formulate(problem: Problem, constants: Constants) -> PepProblem:
     return pep
 
 
-def outside(pep: PepProblem, own: Constants) -> str:
-    """Why a cost that declares `own` need not be in the class. It is empty if the cost is."""
+def outside(pep: PepProblem, own: Constants, R: float | None = None) -> str:
+    """Why a cost that declares `own` need not be in the class, whose optimum may be within `R`. Empty if it is."""
     name, limit, declared = ("L", pep.L, own.L) if pep.L else ("G", pep.G, own.G)
     if not own.convex:
         return "it is not declared convex"
@@ -193,6 +199,10 @@ def outside(pep: PepProblem, own: Constants) -> str:
         return f"it declares no {name}"
     if declared > cast(float, limit):
         return f"it declares {name} = {declared:.4g}"
+    if own.mu < pep.mu:
+        return f"it declares mu = {own.mu:.4g}"
+    if R is not None and (own.R is None or own.R > R):
+        return "it declares no R" if own.R is None else f"it declares R = {own.R:.4g}"
     if pep.G and own.mu and _reach(pep) > (own.D or 0.0):
         return "it declares G only near the start, and the runs could go further"
     return ""

@@ -1,16 +1,22 @@
 """The worst case beside one measurement and the theorem: the fields, the table and the plot."""
 
-from dataclasses import dataclass
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from ..._interfaces.study import Block, Grid, Picture
 from ..._measurement.adversary import ERROR_WORDS
 from ..._results.base import StudyResult, flat_row
-from ..._results.codec import Record
+from ..._results.codec import NOT_STORED, Record
+from ..._results.folder import RunFolder, write_file
 from ..._results.render import number
 from ..plotting import LOWER, MEASURED, UPPER, drawable, plain_log_ticks
 from ..wording import interval, quality_value
+from .solver import TOLERANCE
+
+FILES = {"deviation": "worst_case.npz", "gap": "worst_gap.npz"}
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,11 @@ class Stop:
 
 @dataclass(frozen=True)
 class Certified:
-    """The worst `value` over the class L, G, mu. `outside` says why the measured cost need not be in that class."""
+    """The worst deviation, `value`, over the class L, G, mu, with an optimum within `radius` of the start if it is set.
+
+    `outside` says why the measured cost need not be in that class. `gap` is the worst gap for an optimum within
+    `gap_radius`. `gap_meaning` defines it, or says why there is none.
+    """
 
     value: float
     method: Literal["exact", "upper bound"]
@@ -36,31 +46,66 @@ class Certified:
     theorem_note: str
     outside: str | None
     curve: tuple[Stop, ...]
+    radius: float | None = None
+    gap: float | None = None
+    gap_method: Literal["exact", "upper bound"] | None = None
+    gap_radius: float | None = None
+    gap_meaning: str = ""
+
+
+@dataclass(frozen=True)
+class Export:
+    """The run folder's `file` attains the worst deviation or gap: with `overrides` and its path, one gets `measured`."""
+
+    of: Literal["deviation", "gap"]
+    file: str
+    overrides: tuple[str, ...]
+    measured: float
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Certificate(StudyResult):
-    """`worst_case` holds for the whole class, and `rows` has the Result on one cost."""
+    """`worst_case` holds for the whole class, and `rows` has the Result on one cost.
+
+    `exports` lists the costs that attain it, whose files `save` writes.
+    """
 
     worst_case: Certified
+    exports: tuple[Export, ...] = ()
+    _files: Mapping[str, bytes] = field(default_factory=dict, repr=False, metadata=NOT_STORED)
 
     _MEASURED = ("worst_case.value",)
 
     def numbers(self) -> dict[str, Any]:
-        """Return the worst case, and whether it is exact."""
-        return {"worst_case": self.worst_case.value, "worst_case_method": self.worst_case.method}
+        """Return the worst deviation and the worst gap, and whether each is exact."""
+        return worst_numbers(self.worst_case)
 
     def headline(self) -> str:
         """Return the worst case beside the measurement."""
         worst, (row,) = self.worst_case, self.rows
         measured = f"{number(row.deviation.value)}{' outside the class' if worst.outside else ''}"
-        return f"worst case {number(worst.value)} ({worst.method}); measured {measured} at {_accuracy(row)}"
+        gap = "" if worst.gap is None else f", worst gap {number(worst.gap)} ({worst.gap_method})"
+        return f"worst case {number(worst.value)} ({worst.method}){gap}; measured {measured} at {_accuracy(row)}"
 
     def _objectives(self) -> tuple[float, float, bool]:
         return self.worst_case.value, self.rows[0]._quality[1].value, True
 
     def _csv_rows(self) -> list[Record]:
         return [self.numbers() | flat_row(row) for row in self.rows]
+
+    def _save_report(self, folder: RunFolder) -> None:
+        for name, content in self._files.items():
+            write_file(folder.path / name, content)
+        super()._save_report(folder)
+
+    def _restored(self, folder: RunFolder) -> Self:
+        paths = [folder.path / name for name in FILES.values()]
+        return replace(self, _files={path.name: path.read_bytes() for path in paths if path.is_file()})
+
+
+def worst_numbers(worst: Certified) -> dict[str, Any]:
+    gap = {} if worst.gap is None else {"worst_gap": worst.gap, "worst_gap_method": worst.gap_method}
+    return {"worst_case": worst.value, "worst_case_method": worst.method} | gap
 
 
 def blocks(result: Certificate) -> list[Block]:
@@ -77,7 +122,33 @@ def blocks(result: Certificate) -> list[Block]:
     setup = f"The method: {row.description['method']}. The measurement is on one cost: {row.description['cost']}."
     if worst.outside:
         setup += f" The worst case need not cover it, since {worst.outside}."
-    return [Grid(table), worst.meaning, setup, Picture("worst_case", partial(_draw, result))]
+    if aside := [text for text in (*row.warnings, *row.notes) if text not in (*result.warnings, *result.notes)]:
+        setup += f" Of that measurement alone: {' '.join(aside)}"
+    parts: list[Block] = [Grid(table), worst.meaning]
+    if worst.gap is not None:
+        gaps = [("", "gap", ""), ("worst gap", number(worst.gap), _gap_label(worst, result.config["eps"]))]
+        parts.append(Grid(gaps))
+    if worst.gap_meaning:
+        parts.append(worst.gap_meaning)
+    return [*parts, setup, *_commands(result), Picture("worst_case", partial(_draw, result))]
+
+
+def _gap_label(worst: Certified, eps: float) -> str:
+    gap, exact = worst.gap or 0.0, worst.gap_method == "exact"
+    if gap <= eps:
+        return f"{worst.gap_method}; within eps={eps:g} on every such cost"
+    if exact and gap > eps * (1 + TOLERANCE):
+        return f"exact; above eps={eps:g} on some such cost"
+    return f"{worst.gap_method}; does not settle whether eps={eps:g} is met"
+
+
+def _commands(result: Certificate) -> list[Block]:
+    parts: list[Block] = []
+    for export in result.exports:
+        words = shlex.join(["repro-framework", *export.overrides, f"fn.path=FOLDER/{export.file}"])
+        parts += [f"To run the worst {export.of}, with this result's folder (it gave {number(export.measured)}):"]
+        parts += [Grid([[words]], header=False)]
+    return parts
 
 
 def _accuracy(row: Any) -> str:

@@ -6,15 +6,18 @@ add a coordinate with curvature between mu and L, and put its optimum far away, 
 apart while the two runs keep their difference. So the small program is exact wherever that parts all queries.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..._interfaces.arrays import HostArray
 from .formulation import PepProblem, Unsolved, WorstCase
 from .solver import TOLERANCE, Sdp, solve
+from .witness import Witness, interpolation_slack, quadratic, vectors_of
 
-_CURVATURES = 129
+CURVATURES = 129
 _ATTEMPTS = 4
-_ROUNDING = 1e-10  # a difference that has shrunk below this share of its terms is lost in the coefficients' rounding
+ROUNDING = 1e-10  # a difference that has shrunk below this share of its terms is lost in the coefficients' rounding
 
 
 @np.errstate(all="ignore")
@@ -24,7 +27,7 @@ def smooth_worst_case(pep: PepProblem) -> WorstCase:
     points = np.vstack([method.queries, method.outputs[-1]])
     distinct = sorted(set(method.first_equal))
     on_quadratics = _on_quadratics(pep, points)
-    floor = _ROUNDING * np.abs(pep.on_errors(points)).sum(axis=1)
+    floor = ROUNDING * np.abs(pep.on_errors(points)).sum(axis=1)
 
     # The solver is accurate only if every vector is about 1 long, and their lengths can span many powers of ten.
     lengths = np.maximum(np.maximum(on_quadratics, floor)[distinct], _when_orthogonal(pep, distinct))
@@ -44,11 +47,14 @@ def smooth_worst_case(pep: PepProblem) -> WorstCase:
     if solution.value < floor[-1] ** 2:
         found = WorstCase(float(floor[-1] ** 2), exact=False)
     elif solution.value <= attained * (1 + TOLERANCE):
-        found = WorstCase(max(solution.value, attained), exact=True)
+        found = WorstCase(max(solution.value, attained), exact=True, witness=_worst_quadratic(pep, points))
+    elif not pep.independent and _can_be_parted(pep, distinct) and solution.gram is not None:
+        found = WorstCase(solution.value, exact=True, witness=_parted(pep, distinct, lengths, solution.gram))
     else:
-        found = WorstCase(solution.value, exact=not pep.independent and _can_be_parted(pep, distinct))
+        found = WorstCase(solution.value, exact=False)
+    value = found.value * (2 * pep.spread * pep.delta) ** 2
     # The program lets a projection act anywhere or nowhere, which a ball does not.
-    return WorstCase(found.value * (2 * pep.spread * pep.delta) ** 2, found.exact and method.radius is None)
+    return replace(found, value=value) if method.radius is None else WorstCase(value, exact=False)
 
 
 def _differences(pep: PepProblem, distinct: list[int], lengths: HostArray) -> HostArray:
@@ -90,7 +96,7 @@ def _when_orthogonal(pep: PepProblem, distinct: list[int]) -> HostArray:
     return lengths[pep.errors :]
 
 
-def _responses(pep: PepProblem, points: HostArray, curvatures: HostArray) -> HostArray:
+def responses(pep: PepProblem, points: HostArray, curvatures: HostArray) -> HostArray:
     """On each quadratic of one variable, the points' coefficients on the start and on each gradient's error.
 
     No projection acts.
@@ -104,16 +110,72 @@ def _responses(pep: PepProblem, points: HostArray, curvatures: HostArray) -> Hos
 
 def _on_quadratics(pep: PepProblem, points: HostArray) -> HostArray:
     """How far apart the worst of some quadratics takes each point, which the worst case must at least match."""
-    responses = _responses(pep, points, np.linspace(pep.mu, pep.L or 0.0, _CURVATURES))
-    sizes = np.linalg.norm(pep.on_errors(responses), 2 if pep.independent else 1, axis=2)
-    return np.asarray(sizes.max(axis=0))
+    found = responses(pep, points, np.linspace(pep.mu, pep.L or 0.0, CURVATURES))
+    return np.asarray(_moved(pep, found).max(axis=0))
+
+
+def _moved(pep: PepProblem, found: HostArray) -> HostArray:
+    return np.asarray(np.linalg.norm(pep.on_errors(found), 2 if pep.independent else 1, axis=-1))
+
+
+def _worst_quadratic(pep: PepProblem, points: HostArray) -> Witness:
+    curvatures = np.linspace(pep.mu, pep.L or 0.0, CURVATURES)
+    found = responses(pep, points, curvatures)
+    worst = int(np.argmax(_moved(pep, found[:, -1])))
+    moves = pep.on_errors(found[worst])
+    if pep.independent:  # many directions make a mean over few runs steady
+        errors = np.eye(pep.errors, max(pep.errors, len(points)))
+    else:
+        errors = np.where(moves[-1] < 0, -1.0, 1.0)[:, None]
+    return quadratic(float(curvatures[worst]), errors, pep.delta * moves[: pep.errors] @ errors)
+
+
+def _parted(pep: PepProblem, distinct: list[int], lengths: HostArray, gram: HostArray) -> Witness | None:
+    """The program's solution, and the coordinates that part the queries. None if rounding leaves them together."""
+    L, mu, n = pep.L or 0.0, pep.mu, pep.errors
+    vectors, differences = vectors_of(gram), _differences(pep, distinct, lengths)
+    vectors[:n] /= np.maximum(np.linalg.norm(vectors[:n], axis=1, keepdims=True), 1.0)
+    for index, k in enumerate(distinct):  # the solver meets the constraints only nearly, and a cost must meet them
+        length, most = lengths[index] * np.linalg.norm(vectors[n + index]), np.linalg.norm(differences[k] @ vectors)
+        if length > most:
+            vectors[n + index] *= most / length
+    halves = pep.delta * differences[:-1] @ vectors
+    slopes = (L + mu) / 2 * halves[distinct] + (L - mu) / 2 * pep.delta * lengths[:, None] * vectors[n:]
+    points, gradients = (np.vstack([0 * rows[:1], rows, -rows]) for rows in (halves[distinct], slopes))
+    missing = -interpolation_slack(points, gradients, np.zeros(len(points)), L, mu)
+
+    # On each quadratic, the start is 0 and the optimum -1. The first row is the optimum, and both runs go alike.
+    curvatures = np.linspace(mu, L, CURVATURES)[1:-1]
+    offsets = 1 + curvatures * responses(pep, pep.method.queries, curvatures)[:, :, 1:].sum(axis=2).T
+    rows = np.vstack([0 * offsets[:1], offsets[distinct], offsets[distinct]])
+    query = np.array([-1, *distinct, *distinct])
+    differ = query[:, None] != query
+    slack = np.square(rows[:, None] - rows)[differ] * (curvatures - mu) * (L - curvatures) / (2 * (L - mu))
+    extent = np.abs(offsets).max(axis=0)
+    choices = np.vstack([np.eye(len(extent)), np.full(len(extent), 1 / len(extent))]) / extent**2  # one, or all
+    needed = np.nan_to_num((missing[differ][:, None] / (slack @ choices.T)).max(axis=0, initial=0.0), nan=np.inf)
+    if not needed.min() < 1e100:
+        return None
+    weights = 2 * needed.min() * choices[np.argmin(needed)]
+    scales, curvatures, rows = np.sqrt(weights[weights > 0]), curvatures[weights > 0], rows[:, weights > 0]
+    along = scales * (offsets[:n, weights > 0] - 1)
+    errors = np.pad(vectors[:n], ((0, 0), (0, len(scales))))
+    return Witness(
+        points=np.hstack([points, scales * (rows - 1)]),
+        gradients=np.hstack([gradients, curvatures * scales * rows]),
+        values=(curvatures / 2 * np.square(scales * rows)).sum(axis=1),
+        curvature=mu,
+        errors=errors,
+        common=0 * errors,
+        asked_at=np.stack([np.hstack([run * halves[:n], along]) for run in (1, -1)]),
+    )
 
 
 def _can_be_parted(pep: PepProblem, distinct: list[int]) -> bool:
     """Whether exact runs on quadratics inside the class, begun away from the optimum, tell all queries apart."""
     queries = pep.method.queries
-    curvatures = np.linspace(pep.mu, pep.L or 0.0, _CURVATURES)[1:-1]
+    curvatures = np.linspace(pep.mu, pep.L or 0.0, CURVATURES)[1:-1]
     # From the start 0, a linear term acts as the same error in every gradient.
-    places = _responses(pep, queries, curvatures)[:, distinct, 1:].sum(axis=2)
-    apart = np.abs(places[:, :, None] - places[:, None, :]) > _ROUNDING * np.abs(places).max(axis=1)[:, None, None]
+    places = responses(pep, queries, curvatures)[:, distinct, 1:].sum(axis=2)
+    apart = np.abs(places[:, :, None] - places[:, None, :]) > ROUNDING * np.abs(places).max(axis=1)[:, None, None]
     return bool((apart.any(axis=0) | np.eye(len(distinct), dtype=bool)).all())

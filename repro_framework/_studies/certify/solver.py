@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ class Sdp:
     """Find the vectors, in any dimension, that make one combination of them longest.
 
     A combination is a row of coefficients on the vectors. Those of different `blocks` are orthogonal, and so are
-    the pairs in `orthogonal`. Besides the vectors there are `scalars` unknown numbers.
+    the pairs in `orthogonal`. Besides the vectors there are `scalars` unknown numbers, whose sum under the weights
+    `reward` is added to the squared length. `scale` is about the optimal value, if the objective does not show that.
     """
 
     objective: HostArray
@@ -27,6 +28,8 @@ class Sdp:
     scalars: int = 0
     orthogonal: list[tuple[int, int]] = field(default_factory=list)
     constraints: list[tuple[HostArray, HostArray, float]] = field(default_factory=list)
+    reward: HostArray | None = None
+    scale: float = 0.0
 
     def require(self, form: HostArray, at_most: float = 0.0, plus: HostArray | None = None) -> None:
         """The sum of form[i, j] <v_i, v_j> and of plus[i] times scalar i may not exceed `at_most`."""
@@ -37,15 +40,26 @@ class Sdp:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """`value` is the squared length, or None with the reason in `failure`. `lengths` are the vectors', if any."""
+    """`value` is the optimal one, or None with the reason in `failure`.
+
+    The vectors' inner products `gram` and the `scalars`, if the solver found any, reach the value `attained`.
+    `bound` is above the optimal value, but maybe by more than TOLERANCE.
+    """
 
     value: float | None
     failure: str = ""
-    lengths: HostArray | None = None
+    gram: HostArray | None = None
+    scalars: HostArray | None = None
+    attained: float = 0.0
+    bound: float | None = None
+
+    @property
+    def lengths(self) -> HostArray | None:
+        return None if self.gram is None else np.sqrt(np.abs(np.diag(self.gram)))
 
 
-def solve(program: Sdp) -> Solution:
-    for tolerance in _SOLVER_TOLERANCES:
+def solve(program: Sdp, tolerances: Sequence[float] = ()) -> Solution:
+    for tolerance in tolerances or _SOLVER_TOLERANCES:
         solution = _solve(program, tolerance)
         if "inaccurate" not in solution.failure:
             break
@@ -54,9 +68,11 @@ def solve(program: Sdp) -> Solution:
 
 def _solve(program: Sdp, tolerance: float) -> Solution:
     import cvxpy
+    from scipy.linalg import block_diag
 
     cp: Any = cvxpy
-    scale = float(program.objective @ program.objective)
+    reward = np.zeros(program.scalars) if program.reward is None else program.reward
+    scale = program.scale or float(program.objective @ program.objective)
     if not scale:
         return Solution(0.0)
     target = np.outer(program.objective, program.objective) / scale
@@ -68,7 +84,7 @@ def _solve(program: Sdp, tolerance: float) -> Solution:
     multipliers = cp.Variable(len(limits), nonneg=True)
     slacks = [_slack(cp, program, forms, target, multipliers, span) for span in spans]
     cones = [slack >> 0 for slack in slacks]
-    balances = [plus.T @ multipliers == 0] if program.scalars else []
+    balances = [plus.T @ multipliers - reward / scale == 0] if program.scalars else []
     problem = cp.Problem(cp.Minimize(limits @ multipliers), [*cones, *balances])
     tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tolerance)
     try:
@@ -80,10 +96,12 @@ def _solve(program: Sdp, tolerance: float) -> Solution:
         return Solution(None, f"Clarabel's status is {problem.status}")
 
     grams = [cone.dual_value for cone in cones]
-    lengths = np.sqrt(np.abs(np.concatenate([np.diag(gram) for gram in grams])))
-    if problem.status != cp.OPTIMAL:
-        return Solution(None, f"Clarabel's status is {problem.status}", lengths)
+    scalars = -np.atleast_1d(balances[0].dual_value) if balances else np.zeros(0)
     attained = sum(np.sum(target[span, span] * gram) for span, gram in zip(spans, grams, strict=True))
+    attained += reward @ scalars / scale
+    found = Solution(None, gram=block_diag(*grams), scalars=scalars, attained=scale * float(attained))
+    if problem.status != cp.OPTIMAL:
+        return replace(found, failure=f"Clarabel's status is {problem.status}")
     # What the multipliers leave unproved is added to the bound, so that it errs upwards.
     unproved = sum(
         max(-np.linalg.eigvalsh(slack.value)[0], 0.0) * max(np.trace(gram), len(gram))
@@ -91,9 +109,10 @@ def _solve(program: Sdp, tolerance: float) -> Solution:
     )
     unproved += sum(np.abs(balance.expr.value) @ np.maximum(np.abs(balance.dual_value), 1) for balance in balances)
     gap = abs(problem.value - attained) + unproved
+    found = replace(found, bound=scale * float(problem.value + gap))
     if not gap <= TOLERANCE * problem.value:
-        return Solution(None, f"its duality gap is {gap / abs(problem.value):.1e} of the value", lengths)
-    return Solution(scale * float(problem.value + gap), lengths=lengths)
+        return replace(found, failure=f"its duality gap is {gap / abs(problem.value):.1e} of the value")
+    return replace(found, value=found.bound)
 
 
 def _slack(cp: Any, program: Sdp, forms: HostArray, target: HostArray, multipliers: Any, span: slice) -> Any:

@@ -9,49 +9,68 @@ from typing import Any, cast
 
 import numpy as np
 
+from ..._engine.problem import Problem
 from ..._interfaces.errors import InputError
-from ..._interfaces.study import Block
-from ..._interfaces.theorem import PAPERS_METRIC
+from ..._interfaces.study import Block, Study
+from ..._interfaces.theorem import PAPERS_METRIC, Bounds
 from ..._measurement.bounds import case_of, tightest
 from ..._measurement.preparation import prepare
 from ..._measurement.result import Result
-from ..._measurement.spec import spec_of
+from ..._measurement.spec import Spec, spec_of
+from ..._measurement.statistics import Estimate
 from ..execution import run_study
 from ..supplier import Supplier
 from .cost_class import CostClass
+from .export import export
 from .formulation import MOST_GRADIENTS, PepProblem, Unsolved, WorstCase, formulate, outside
-from .lipschitz import lipschitz_worst_case
+from .meaning import deviation_meaning, gap_meaning
 from .report import Certificate, Certified, Stop, blocks
-from .smooth import smooth_worst_case
+from .with_optimum import worst_gap
+from .worst_cases import worst_deviation
 
 _EARLY_STOPS = (1, 2, 3, 4, 6, 8, 11, 14, 20)  # the last ones cost about a second each
-_LIBRARIES = ("cvxpy", "clarabel")
+_LAST_STOP_WITHIN = 8  # with study.radius, whose program is far larger
+LIBRARIES = ("cvxpy", "clarabel")
 _UNTUNED = "The method keeps the steps that it takes on this cost, since those for the class are not one algo.step."
-_ERRORS = {
-    ("init", False): "each start is within delta of the reference",
-    ("init", True): "each start is drawn independently within delta of the reference",
-    ("nonstochastic", False): "each gradient is off by at most delta",
-    ("stochastic", True): "each gradient has a fresh error of mean 0 and mean square at most delta^2",
-}
+_PULLS = "the method pulls towards a fixed point, which may be any distance from the start"
 _CONTRADICTED = (
-    "The measured deviation is above the worst case of its class. If it is a mean, chance can do that by a little: "
-    "raise runs. Otherwise trust neither number, and run the command check on the cost, the oracle and the method."
+    "A measured deviation or gap is above the worst case of its class. If it is a mean, chance can do that by a "
+    "little: raise runs. Otherwise trust neither number, and run the command check on the cost, the oracle and the "
+    "method."
 )
 
 
-def certify(*, smoothness: float | None = None, lipschitz: float | None = None, **measurement: Any) -> Certificate:
-    """Find a linear method's worst deviation over a whole class of convex costs, and return that Certificate.
+def certify(
+    *,
+    smoothness: float | None = None,
+    lipschitz: float | None = None,
+    mu: float | None = None,
+    radius: float | None = None,
+    **measurement: Any,
+) -> Certificate:
+    """Find a linear method's worst deviation and gap over a whole class of convex costs, and return that Certificate.
 
     Args:
         smoothness, lipschitz: The class's L, or its G; unset, the cost's own.
+        mu: The class's strong convexity; unset, the cost's own.
+        radius: An optimum is this close to the start. Unset, the gap takes the cost's R, and the deviation no limit.
         measurement: The arguments of `measure`. `T` is 16 unless given, and at most 40.
     """
-    return cast(Certificate, run_study(Certify(smoothness=smoothness, lipschitz=lipschitz), **measurement))
+    study = Certify(smoothness=smoothness, lipschitz=lipschitz, mu=mu, radius=radius)
+    return cast(Certificate, run_study(study, **measurement))
+
+
+@dataclass(frozen=True)
+class _Gap:
+    worst: WorstCase
+    question: PepProblem
+    problem: Problem
+    R: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class Certify(CostClass):
-    """The worst deviation over the cost's whole class, for a method with linear steps."""
+    """The worst deviation and gap over the cost's whole class, for a method with linear steps."""
 
     result_type = Certificate
     defaults = {"metric": (PAPERS_METRIC,), "T": 16}
@@ -61,10 +80,7 @@ class Certify(CostClass):
 
     def check(self, runs: Supplier) -> None:
         base = runs.spec
-        if missing := [name for name in _LIBRARIES if not find_spec(name)]:
-            raise InputError(
-                f"study=certify needs {' and '.join(missing)}. Install the extra: pip install '.[certify]'"
-            )
+        require_solver(self)
         if base.T > MOST_GRADIENTS:
             raise InputError(f"study=certify takes T up to {MOST_GRADIENTS}; got T={base.T}. Lower T.")
         if not base.oracle.within_delta:
@@ -73,79 +89,96 @@ class Certify(CostClass):
                 "Use oracle=stochastic, nonstochastic or init, with delta as large as the error."
             )
         for problem in prepare(self.tuned(base)):
-            formulate(problem, self.constants(base, problem))
+            if not formulate(problem, self.constants(base, problem)).method.follows_its_start and self.radius:
+                raise InputError(f"study.radius cannot limit the worst case, since {_PULLS}. Leave it unset.")
 
     def run(self, runs: Supplier) -> Certificate:
         base = runs.spec
         spec = replace(self.tuned(base), metric=spec_of(metric=PAPERS_METRIC).metric, checkpoints=base.T)
         problems = {problem.function.constants: problem for problem in prepare(spec)}.values()
-        runs.stage("solving", 0.0, 0.5)
-        solved = [(formulate(problem, self.constants(spec, problem)), problem) for problem in problems]
-        worst, question, problem = max(((_solve(q), q, p) for q, p in solved), key=lambda found: found[0].value)
-        runs.stage("solving", 0.5, 0.9)
-        stops = _early_stops(question) | {problem.setting.updates: worst}
-        curve = tuple(Stop(n, stop.value, "exact" if stop.exact else "upper bound") for n, stop in stops.items())
+        runs.stage("solving", 0.0, 0.3)
+        posed = [(formulate(problem, self.constants(spec, problem)), problem) for problem in problems]
+        solved = ((worst_deviation(one, self.radius), one, its) for one, its in posed)
+        worst, question, problem = max(solved, key=lambda found: found[0].value)
+        runs.stage("solving for the gap", 0.3, 0.6)
+        gap = self._worst_gap(spec, posed)
+        runs.stage("solving", 0.6, 0.9)
+        stops = _early_stops(question, self.radius) | {problem.setting.updates: worst}
         runs.stage("measuring", 0.9, 1.0)
         measured = runs.result_of(spec)
-        runs.job.environment["packages"].update({name: version(name) for name in _LIBRARIES})
+        runs.job.environment["packages"].update({name: version(name) for name in LIBRARIES})
 
-        member = copy(problem.function)
-        member.constants = replace(self.constants(spec, problem), L=question.L, G=question.G)
-        theorem = tightest(case_of(replace(problem, function=member)), [PAPERS_METRIC])
-        reason = next(filter(None, (outside(one, its.function.constants) for one, its in solved)), None)
-        the_class = (question.L, question.G, question.mu, _meaning(question))
-        warnings = [_CONTRADICTED] if reason is None and _is_above(measured, worst.value) else []
+        theorem = self._theorem(spec, question, problem)
+        reason = next(filter(None, (outside(one, its.function.constants, self.radius) for one, its in posed)), None)
+        certified = Certified(
+            *(worst.value, worst.label, question.L, question.G, question.mu, deviation_meaning(question, self.radius)),
+            *(theorem.upper, theorem.upper_note, reason),
+            curve=tuple(Stop(n, stop.value, stop.label) for n, stop in stops.items()),
+            radius=self.radius,
+            gap_meaning=gap if isinstance(gap, str) else gap_meaning(gap.question, gap.R),
+        )
+        attained = {"deviation": (worst, question, problem)}
+        if isinstance(gap, _Gap):
+            certified = replace(certified, gap=gap.worst.value, gap_method=gap.worst.label, gap_radius=gap.R)
+            attained["gap"] = (gap.worst, gap.question, gap.problem)
+        saved = export(attained, spec, runs.job.config.get("plugin_files", []))
+        contradicted = saved.is_above or (reason is None and _is_above(measured, certified))
         return Certificate(
-            worst_case=Certified(
-                worst.value, curve[-1].method, *the_class, theorem.upper, theorem.upper_note, reason, curve
-            ),
-            warnings=(*warnings, *(f"The measurement: {warning}" for warning in measured.warnings)),
-            notes=(*([] if self.is_tuned(base, problem) else [_UNTUNED]), *measured.notes),
+            worst_case=certified,
+            exports=saved.exports,
+            _files=saved.files,
+            warnings=(*([_CONTRADICTED] if contradicted else []), *problem.plan.warnings),
+            notes=(*([] if self.is_tuned(base, problem) else [_UNTUNED]), *saved.notes),
         )
 
     def report(self, result: Certificate) -> list[Block]:
         return blocks(result)
 
+    def _worst_gap(self, spec: Spec, posed: list[tuple[PepProblem, Problem]]) -> _Gap | str:
+        """Or else why there is none, which leaves the deviation's certificate standing."""
+        found = []
+        for question, problem in posed:
+            if not (R := self.constants(spec, problem).R):
+                return "The worst gap needs a distance to an optimum, and the cost declares none. Set study.radius."
+            if not question.method.follows_its_start:
+                return f"There is no worst gap, since {_PULLS}."
+            try:
+                found.append(_Gap(worst_gap(question, R), question, problem, R))
+            except Unsolved as reason:
+                return f"No worst gap is given, since its solve did not converge: {reason}. Lower T or algo.step."
+        return max(found, key=lambda gap: gap.worst.value)
 
-def _is_above(measured: Result, worst: float) -> bool:
+    def _theorem(self, spec: Spec, question: PepProblem, problem: Problem) -> Bounds:
+        """A bound that rests on R would not cover the smooth costs whose optimum is at any distance."""
+        member, constants = copy(problem.function), self.constants(spec, problem)
+        member.constants = replace(constants, L=question.L, G=question.G, R=self.radius if question.L else constants.R)
+        return tightest(case_of(replace(problem, function=member)), [PAPERS_METRIC])
+
+
+def require_solver(study: Study) -> None:
+    if missing := [name for name in LIBRARIES if not find_spec(name)]:
+        raise InputError(f"{study} needs {' and '.join(missing)}. Install the extra: pip install '.[certify]'")
+
+
+def _is_above(measured: Result, worst: Certified) -> bool:
     """By more than rounding and its interval."""
-    found, rounding = measured.deviation, 1e-12 * float(np.abs(measured.outputs).max())
-    least = found.value if measured.aggregate == "supremum" else found.low or 0.0
-    return bool(least**0.5 > worst**0.5 * (1 + 1e-6) + rounding)
+
+    def least(found: Estimate) -> float:
+        return max(found.value if measured.aggregate == "supremum" else found.low or 0.0, 0.0)
+
+    rounding = 1e-12 * float(np.abs(measured.outputs).max())
+    if least(measured.deviation) ** 0.5 > worst.value**0.5 * (1 + 1e-6) + rounding:
+        return True
+    if worst.gap is None or measured.gap is None:
+        return False
+    return least(measured.gap) > worst.gap * (1 + 1e-6) + 1e-8 * (1 + abs(measured.optimum or 0.0))
 
 
-def _meaning(question: PepProblem) -> str:
-    convex = f"{question.mu:.4g}-strongly convex" if question.mu else "convex"
-    if question.L:
-        costs = f"{convex} cost with L = {question.L:.4g}"
-    else:
-        where = " along the runs" if question.mu else ""
-        costs = f"{convex} cost with no subgradient longer than G = {question.G:.4g}{where}"
-    distance = "mean squared distance" if question.independent else "squared distance"
-    return (
-        f"The worst case is the largest {distance} between two runs' outputs, over every {costs}, in any dimension and "
-        f"with its optimum at any distance, when {_ERRORS[question.error, question.independent]}. "
-        "It promises nothing about accuracy."
-    )
-
-
-def _solve(question: PepProblem) -> WorstCase:
-    try:
-        found = (smooth_worst_case if question.L else lipschitz_worst_case)(question)
-    except Unsolved as reason:
-        raise InputError(
-            f"study=certify gives no number, since the solve did not converge: {reason}. Lower T or algo.step."
-        ) from None
-    # The programs know only that a projection is on a convex set. Its width is a bound too.
-    width = (2 * question.spread * (question.method.radius or np.inf)) ** 2
-    return found if found.value <= width else WorstCase(width, exact=False)
-
-
-def _early_stops(question: PepProblem) -> dict[int, WorstCase]:
+def _early_stops(question: PepProblem, R: float | None) -> dict[int, WorstCase]:
     """They only serve the picture, so one that does not converge is left out."""
     found = {}
     for updates in (n for n in _EARLY_STOPS if n < len(question.method.asked)):
-        if (method := question.method.stopped_after(updates)).asked[-1] <= _EARLY_STOPS[-1]:
+        if (method := question.method.stopped_after(updates)).asked[-1] <= (_LAST_STOP_WITHIN if R else _EARLY_STOPS[-1]):
             with suppress(InputError):
-                found[updates] = _solve(replace(question, method=method))
+                found[updates] = worst_deviation(replace(question, method=method), R)
     return found
