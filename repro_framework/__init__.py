@@ -32,6 +32,8 @@ from ._studies.certify.report import Certificate
 from ._studies.certify.study import certify
 from ._studies.compare.report import Standings
 from ._studies.compare.study import compare
+from ._studies.design.report import Design
+from ._studies.design.study import design
 from ._studies.execution import load, run_study
 from ._studies.measure.study import measure
 from ._studies.scaling.fit import Fit
@@ -51,6 +53,7 @@ __all__ = [
     "Constants",
     "ContractError",
     "Dataset",
+    "Design",
     "DeviationMetric",
     "Draw",
     "ErrorKind",
@@ -88,6 +91,7 @@ __all__ = [
     "certify",
     "check",
     "compare",
+    "design",
     "hookimpl",
     "load",
     "measure",

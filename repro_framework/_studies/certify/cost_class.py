@@ -75,6 +75,7 @@ class CostClass(Study):
         constants, actual = self.constants(base, problem), problem.plan
         algo = base.algo.resolved(problem.setting, constants)
         plan = algo.plan(problem.setting, constants)
-        same_keys = identity(replace(problem.algorithm, step=algo.step, output=algo.output)) == identity(algo)
+        but_for_the_plan = replace(problem.algorithm, step=algo.step, output=algo.output, radius=algo.radius)
+        same_keys = identity(but_for_the_plan) == identity(algo)
         same_weights = np.array_equal(np.asarray(plan.weights), np.asarray(actual.weights))
         return same_keys and same_weights and np.array_equal(plan.steps, actual.steps) and plan.radius == actual.radius

@@ -20,7 +20,9 @@ def deviation_meaning(question: PepProblem, R: float | None) -> str:
 
 
 def gap_meaning(question: PepProblem, R: float) -> str:
-    errors = _ERRORS[question.error, question.independent] if question.delta else "the start and the gradients are exact"
+    errors = (
+        _ERRORS[question.error, question.independent] if question.delta else "the start and the gradients are exact"
+    )
     return (
         f"The worst gap is the largest {'mean of ' if question.independent else ''}f(output) - f*, over every "
         f"{_costs(question)} and an optimum within R = {R:.4g} of the start, when {errors}."
@@ -31,4 +33,6 @@ def _costs(question: PepProblem) -> str:
     convex = f"{question.mu:.4g}-strongly convex" if question.mu else "convex"
     if question.L:
         return f"{convex} cost with L = {question.L:.4g}"
-    return f"{convex} cost with no subgradient longer than G = {question.G:.4g}{' along the runs' if question.mu else ''}"
+    return (
+        f"{convex} cost with no subgradient longer than G = {question.G:.4g}{' along the runs' if question.mu else ''}"
+    )

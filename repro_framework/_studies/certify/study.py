@@ -178,7 +178,9 @@ def _early_stops(question: PepProblem, R: float | None) -> dict[int, WorstCase]:
     """They only serve the picture, so one that does not converge is left out."""
     found = {}
     for updates in (n for n in _EARLY_STOPS if n < len(question.method.asked)):
-        if (method := question.method.stopped_after(updates)).asked[-1] <= (_LAST_STOP_WITHIN if R else _EARLY_STOPS[-1]):
+        if (method := question.method.stopped_after(updates)).asked[-1] <= (
+            _LAST_STOP_WITHIN if R else _EARLY_STOPS[-1]
+        ):
             with suppress(InputError):
                 found[updates] = worst_deviation(replace(question, method=method), R)
     return found

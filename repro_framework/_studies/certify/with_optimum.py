@@ -175,7 +175,9 @@ class _Program:
         )
 
     def _place(self, point: HostArray) -> HostArray:
-        return np.asarray(self.start + self.pep.delta * self.pep.on_errors(point) @ self.errors + point[1:] @ self.answers)
+        return np.asarray(
+            self.start + self.pep.delta * self.pep.on_errors(point) @ self.errors + point[1:] @ self.answers
+        )
 
     def _orthogonal(self, first: int, taken: list[int]) -> list[tuple[int, int]]:
         """The pairs of PepProblem.orthogonal among the vectors that are here. The optimum is settled first of all."""

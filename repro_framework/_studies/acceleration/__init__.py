@@ -1,0 +1,1 @@
+"""How the gradients that a method needs, and its deviation, grow as eps shrinks."""

@@ -1,0 +1,181 @@
+"""study=acceleration."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from ..._engine.backend import NUMPY
+from ..._engine.loop import simulate
+from ..._engine.problem import Batch
+from ..._engine.streams import Streams
+from ..._interfaces.errors import InputError
+from ..._interfaces.fields import option
+from ..._interfaces.study import Block, Study
+from ..._interfaces.theorem import PAPERS_METRIC
+from ..._measurement.adversary import with_one_search
+from ..._measurement.keys import with_values
+from ..._measurement.preparation import prepare
+from ..._measurement.result import Result
+from ..._measurement.spec import Spec, spec_of
+from ..._measurement.statistics import t_quantile
+from ..supplier import Supplier
+from ..wording import grouped
+from .report import Exponent, Growth, Needed, Rates, blocks
+
+# The exponents of eps that are claimed in the worst case: of the gradients needed, and of the deviation.
+DEFAULT_CLAIMS = {
+    "paper": (-1.0, -2.0, "Ahn et al., Theorem 4.1"),
+    "nesterov": (-0.5, None, "for exact gradients only"),
+    "regularized": (-0.5, -2.5, "Zhang et al., Theorem 3.5; up to logarithms"),
+    "restarted": (-0.5, -2.0, "the restart theorem, unrefereed; up to logarithms"),
+}
+_ERROR = "nonstochastic"
+_FEWEST_VALUES, _MOST_VALUES = 3, 32
+_RESOLUTION = 1.02  # of the gradients needed
+_RAISES = (1.0, 1.02, 1.05, 1.1, 1.2, 1.5, 2.0, 4.0)  # of what exact gradients need, tried in turn under the errors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Acceleration(Study):
+    """The gradients that four methods need, and their deviation, against eps, beside the claimed exponents."""
+
+    values: tuple[float, ...] = option(
+        (0.01, 0.003, 0.001, 0.0003, 0.0001),
+        "the values of eps",
+        minimum=1e-30,
+        maximum=1e12,
+        hint="For example, study.values=[0.01,0.003,0.001].",
+    )
+
+    result_type = Rates
+    defaults = {
+        "fn": "quadratic",
+        "fn.spectrum": (0.0, *(4.0**-k for k in range(9))),  # hard at each of those eps, and flat in one direction
+        "oracle": _ERROR,
+        "metric": (PAPERS_METRIC,),
+        "T": 2**15,
+        "delta": 1e-6,
+    }
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not _FEWEST_VALUES <= len(set(self.values)) <= _MOST_VALUES:
+            raise InputError(
+                f"study.values must hold {_FEWEST_VALUES} to {_MOST_VALUES} different values of eps. "
+                "For example, study.values=[0.01,0.003,0.001]."
+            )
+
+    def overridden(self, runs: Supplier) -> set[str]:
+        return {"algo", "eps", "metric", "checkpoints"}
+
+    def check(self, runs: Supplier) -> None:
+        base = runs.spec
+        if base.oracle.error != _ERROR or not base.oracle.within_delta or not base.oracle.adversarial:
+            raise InputError(
+                f"The claims are for any gradient error within delta, and not {base.oracle}. Leave oracle unset."
+            )
+        if not base.delta:
+            raise InputError("study=acceleration needs an error to measure a deviation. Raise delta above 0.")
+        costs = [
+            [p.function for p in prepare(replace(base, eps=eps, T=1))] for eps in (min(self.values), max(self.values))
+        ]
+        if not all(f.constants.convex and f.constants.L and f.optimum is not None for f in costs[0]):
+            raise InputError(
+                f"study=acceleration needs a smooth convex cost whose optimum is known, and {base.fn} is none. "
+                "Leave fn unset, or choose one such as fn=logistic."
+            )
+        if [f.constants for f in costs[0]] != [f.constants for f in costs[1]]:
+            raise InputError(
+                f"{base.fn} changes its cost with eps, so no exponent could be read from it. "
+                "Leave fn unset, or choose one such as fn=logistic."
+            )
+
+    def run(self, runs: Supplier) -> Rates:
+        base, values = runs.spec, sorted(set(self.values), reverse=True)
+        metric = spec_of(metric=PAPERS_METRIC).metric
+        base = replace(base, oracle=with_one_search(base.oracle), metric=metric, checkpoints=0)
+        rows: list[Result] = []
+        methods, count = [], len(DEFAULT_CLAIMS) * len(values)
+        for name, (gradients, deviation, source) in DEFAULT_CLAIMS.items():
+            points = []
+            for eps in values:
+                done = len(methods) * len(values) + len(points)
+                runs.stage(f"{name} eps={eps:g}", done / count, (done + 1) / count)
+                found = _first_accurate(runs, with_values(base, {"algo": name, "eps": eps}), f"{name} eps={eps:g}")
+                if isinstance(found, str):
+                    points.append(Needed(eps=eps, left_out=found))
+                    continue
+                left_out = "one gradient is enough" if found.oracle_calls == 1 else None
+                left_out = left_out if found.measurable else "no measurable deviation"
+                points.append(Needed(eps, found.oracle_calls, found.deviation.value, len(rows), left_out))
+                rows.append(found)
+            kept = [point for point in points if not point.left_out]
+            fits = (
+                _exponent([point.eps for point in kept], [getattr(point, key) for point in kept], claimed)
+                for key, claimed in (("gradients", gradients), ("deviation", deviation))
+            )
+            methods.append(Growth(name, *fits, source, tuple(points)))
+        warnings = tuple(_warnings(methods, rows, list(runs.finished)))
+        return Rates(methods=tuple(methods), rows=tuple(rows), warnings=warnings)
+
+    def report(self, result: Rates) -> list[Block]:
+        return blocks(result)
+
+
+def _first_accurate(runs: Supplier, spec: Spec, name: str) -> Result | str:
+    """The measurement at the T that the method needs, or why there is none. `spec.T` is the most allowed."""
+    if (needed := _needed_without_error(spec)) is None:
+        return f"not accurate within T={spec.T}, even with exact gradients"
+    for T in sorted({min(math.ceil(needed * factor), spec.T) for factor in _RAISES}):
+        if (result := runs.result_of(replace(spec, T=T), name)).accurate:
+            return cast(Result, result)
+    return f"not accurate under the errors at T={needed} to {T}"
+
+
+def _needed_without_error(spec: Spec) -> int | None:
+    """By doubling and bisection. Each T is a run of its own, since a method's steps may depend on it."""
+    low, high = 0, 1
+    while not _is_accurate(replace(spec, T=high)):
+        if high == spec.T:
+            return None
+        low, high = high, min(2 * high, spec.T)
+    while high > max(low + 1, _RESOLUTION * low):
+        middle = (low + high) // 2
+        low, high = (low, middle) if _is_accurate(replace(spec, T=middle)) else (middle, high)
+    return high
+
+
+@np.errstate(all="ignore")
+def _is_accurate(spec: Spec) -> bool:
+    for problem in prepare(spec):
+        f = problem.function
+        draws = Streams(problem.oracle.draws(f), spec.seed, [0], spec.T, NUMPY)
+        output = simulate(problem, Batch(np.zeros(1), draws, np.zeros((1, len(f.start))))).outputs
+        if not f.value(output)[0] - (f.optimum or 0.0) <= spec.eps:
+            return False
+    return True
+
+
+def _exponent(epsilons: Sequence[float], values: Sequence[float], claimed: float | None) -> Exponent:
+    """Least squares on the logarithms. The 95% interval comes from the points' scatter about the line."""
+    if len(values) < _FEWEST_VALUES:
+        return Exponent(None, None, None, claimed)
+    x, y = (np.log(numbers) - np.log(numbers).mean() for numbers in (epsilons, values))
+    slope = float(x @ y / (x @ x))
+    half = t_quantile(len(x) - 2) * math.sqrt(np.square(y - slope * x).sum() / (len(x) - 2) / (x @ x))
+    return Exponent(slope, slope - half, slope + half, claimed)
+
+
+def _warnings(methods: list[Growth], rows: list[Result], measured: list[Spec]) -> Iterator[str]:
+    for method in methods:
+        for reason, epsilons in grouped({f"{p.eps:g}": [p.left_out] for p in method.points if p.left_out}).items():
+            yield f"{method.name}: eps={', '.join(epsilons)} is left out of the fit: {reason}."
+        if method.gradients.value is None:
+            yield f"{method.name}: fewer than {_FEWEST_VALUES} points are left, so no exponent was fitted."
+    # A plan's warnings only say that these runs are shorter than the proofs ask, which the report explains.
+    planned = {text for spec in measured for problem in prepare(spec) for text in problem.plan.warnings}
+    own = {row.name: [text for text in row.warnings if text not in planned] for row in rows}
+    yield from (f"{', '.join(names)}: {text}" for text, names in grouped(own).items())

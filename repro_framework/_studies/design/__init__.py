@@ -1,0 +1,1 @@
+"""The linear method of least worst-case deviation for a given worst gap."""

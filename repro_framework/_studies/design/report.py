@@ -1,0 +1,147 @@
+"""The methods that were found, beside the known ones and the floor: the fields, the table and the plot."""
+
+import io
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from ..._interfaces.arrays import HostArray
+from ..._interfaces.study import Block, Grid, Picture
+from ..._results.base import StudyResult
+from ..._results.codec import Record
+from ..._results.folder import RunFolder, write_file
+from ..._results.render import number
+from ..certify.report import Certified, worst_numbers
+from ..plotting import LOWER, MEASURED, NEUTRAL, UPPER, plain_log_ticks
+from .floor import floor
+
+TABLE_FILE = "designed_table.npy"
+_AT_THE_FLOOR = 1.005
+_FLOOR = (
+    "The floor is (L R^2/(2 gap) - 1)^2/L^2. It is proved for every linear method, of any T, in which no query's "
+    "coefficients sum to more than twice the output's."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rated:
+    """A method's certified worst `gap` with exact gradients, and its worst `deviation` over delta^2, for any R.
+
+    `floor` is the least deviation at that gap. `over_floor` is the ratio, or None if the floor's proof does not cover
+    this `table`. A search took so many `evaluations`, and has `settled` unless its budget ended it.
+    """
+
+    name: str
+    gap: float
+    gap_method: Literal["exact", "upper bound"]
+    deviation: float
+    method: Literal["exact", "upper bound"]
+    floor: float
+    over_floor: float | None
+    table: tuple[tuple[float, ...], ...]
+    evaluations: int = 0
+    settled: bool = True
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Design(StudyResult):
+    """`found` has the method for study.gap, or else several along the frontier. `rivals` are the known methods.
+
+    With study.gap, `worst_case` certifies that method: its deviation at delta, and its gap with exact gradients.
+    `gap_under_error` bounds its gap at delta. No method has a worst gap under `least_gap`.
+    """
+
+    found: tuple[Rated, ...]
+    rivals: tuple[Rated, ...]
+    least_gap: float
+    worst_case: Certified | None = None
+    gap_under_error: float | None = None
+
+    def numbers(self) -> dict[str, Any]:
+        """Return the certificate of the method for study.gap and its ratio to the floor, and the least gap."""
+        if self.worst_case is None:
+            return {"least_gap": self.least_gap}
+        own = {"over_floor": self.found[0].over_floor, "gap_under_error": self.gap_under_error}
+        return worst_numbers(self.worst_case) | own | {"least_gap": self.least_gap}
+
+    def _array(self) -> HostArray:
+        rows = self.found[0].table
+        return np.array([(*row, *[0.0] * (len(rows) - len(row))) for row in rows])
+
+    def _csv_rows(self) -> list[Record]:
+        return [{key: value for key, value in vars(one).items() if key != "table"} for one in self.found + self.rivals]
+
+    def _save_report(self, folder: RunFolder) -> None:
+        if self.worst_case is not None:
+            np.save(file := io.BytesIO(), self._array())
+            write_file(folder.path / TABLE_FILE, file.getvalue())
+        super()._save_report(folder)
+
+
+def blocks(result: Design, runner: str) -> list[Block]:
+    table = [("method", "worst gap", "worst deviation/delta^2", "over the floor", "")]
+    for one in sorted((*result.found, *result.rivals), key=lambda one: one.gap):
+        ratio = "not covered" if one.over_floor is None else f"{one.over_floor:.3f}"
+        table.append((one.name, f"{one.gap:.5g}", f"{one.deviation:.5g}", ratio, _remarks(one)))
+    keys, T, worst = result.config["study"], result.config["T"], result.worst_case
+    meaning = (
+        f"Each number is certified over every convex cost with L = {keys['smoothness']:g}. The gap is for exact "
+        f"gradients and an optimum within R = {keys['radius']:g} of the start. The deviation is for gradients that "
+        "are off by at most delta, and an optimum at any distance."
+    )
+    parts: list[Block] = [Grid(table), meaning, f"{_locality(result)} {_FLOOR}"]
+    if worst is None:
+        parts.append(f"To save a method's table, set study.gap. No method has a gap under {result.least_gap:.5g}.")
+    else:
+        parts.append(
+            f"At delta={result.config['delta']:g}, the method that was found has a worst deviation of "
+            f"{number(worst.value)}, and the errors raise its worst gap to {number(result.gap_under_error)}. "
+            f"Its coefficients suit this L only. To run it, with this result's folder:"
+        )
+        parts.append(Grid([[f"algo={runner} algo.table=FOLDER/{TABLE_FILE} T={T}"]], header=False))
+    return [*parts, Picture("frontier", partial(_draw, result))]
+
+
+def _remarks(one: Rated) -> str:
+    bounded = [name for name, label in (("gap", one.gap_method), ("deviation", one.method)) if label != "exact"]
+    remarks = [f"the {name} is an upper bound" for name in bounded]
+    return "; ".join([*remarks, *([] if one.settled else ["the search was cut short"])])
+
+
+def _locality(result: Design) -> str:
+    text = "The search is local, so a better method may exist anywhere down to the floor, which may be out of reach."
+    if all(one.over_floor is not None and one.over_floor <= _AT_THE_FLOOR for one in result.found):
+        text = "The search is local, but it came within 0.5% of the floor."
+    return text if all(one.settled for one in result.found) else f"{text} To search longer, raise study.evaluations."
+
+
+def _draw(result: Design, figure: Any) -> None:
+    axes, keys = figure.subplots(), result.config["study"]
+    L, unit = keys["smoothness"], keys["smoothness"] * keys["radius"] ** 2
+    widest = max(one.gap for one in (*result.found, *result.rivals))
+    gaps = np.geomspace(result.least_gap, min(1.1 * widest, (widest + unit / 2) / 2), 100)
+    axes.plot(gaps, [floor(gap / unit) / L**2 for gap in gaps], color=LOWER, label="floor")
+    axes.axvline(result.least_gap, color=NEUTRAL, linestyle="--", linewidth=1.2, label="least gap of any method")
+    for methods, style in (
+        (
+            result.rivals,
+            {"marker": "s", "color": UPPER, "markersize": 9, "fillstyle": "none", "label": "known methods"},
+        ),
+        (result.found, {"marker": "o", "color": MEASURED, "label": "found by a local search"}),
+    ):
+        axes.plot([one.gap for one in methods], [one.deviation for one in methods], linestyle="", **style)
+    names: dict[tuple[str, str], list[Rated]] = {}
+    for rival in result.rivals:  # in the first steps, some are one method
+        names.setdefault((f"{rival.gap:.2g}", f"{rival.deviation:.2g}"), []).append(rival)
+    for same in names.values():
+        text = ", ".join(rival.name for rival in same)
+        axes.annotate(text, (same[0].gap, same[0].deviation), (8, 5), textcoords="offset points", fontsize=9)
+    axes.set(xscale="log", yscale="log", ylabel="worst deviation / delta²")
+    axes.set_xlabel(f"worst gap after {result.config['T']} exact gradients")
+    plain_log_ticks(axes.xaxis)
+    plain_log_ticks(axes.yaxis)
+    axes.margins(0.08)
+    axes.grid(alpha=0.25)
+    axes.legend(fontsize=9)

@@ -1,0 +1,72 @@
+"""The first accurate iterate's distance beside Theorem E.4's bound: the fields, the table and the plot."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ..._interfaces.study import Block, Grid, Picture
+from ..._results.base import StudyResult
+from ..._results.render import number
+from ..plotting import LOWER, MEASURED, UPPER, drawable, plain_log_ticks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pushed:
+    """The `runs` under one kind of error, of which so many became `accurate`.
+
+    `distance` is the largest from a first accurate iterate to the optimum, which came at that `step`. `curve` is the
+    largest distance among all the runs after each of `steps`.
+    """
+
+    name: str
+    runs: int
+    accurate: int
+    step: int | None
+    distance: float | None
+    steps: tuple[int, ...]
+    curve: tuple[float, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FirstAccurateResult(StudyResult):
+    """`distance` is the largest under all the `errors`, and `R` the start's. `bound` is 2R where the theorem applies."""
+
+    cost: str
+    R: float
+    bound: float | None
+    bound_note: str
+    distance: float | None
+    within_bound: bool | None
+    errors: tuple[Pushed, ...]
+
+
+def blocks(result: FirstAccurateResult) -> list[Block]:
+    table: list[tuple[str | float | None, ...]] = [
+        ("error", "accurate runs", "distance when first accurate", "at step", "distance at the end")
+    ]
+    table += [(e.name, f"{e.accurate} of {e.runs}", e.distance, e.step, e.curve[-1]) for e in result.errors]
+    verdict = f"No bound applies: {result.bound_note}."
+    if result.bound is not None:
+        found = {True: "These runs kept to it.", False: "A run BROKE it: run the command check on the cost."}
+        verdict = f"Theorem E.4 bounds the first accurate iterate's by 2R = {number(result.bound)}."
+        verdict += "" if result.within_bound is None else f" {found[result.within_bound]}"
+    setup = (
+        f"Gradient descent takes steps of 1/L, without a projection, on {result.cost}. Each distance is to one optimum, "
+        f"and is the largest among the runs. The start's is R = {number(result.R)}."
+    )
+    return [Grid(table), f"{setup} {verdict}", Picture("first_accurate", partial(_draw, result))]
+
+
+def _draw(result: FirstAccurateResult, figure: Any) -> None:
+    axes = figure.subplots()
+    for pushed, colour in zip(result.errors, (MEASURED, LOWER), strict=False):
+        axes.plot(pushed.steps[1:], drawable(pushed.curve[1:]), color=colour, label=pushed.name)
+        if pushed.step:
+            axes.plot(pushed.step, pushed.distance, "o", color=colour, label="its furthest first accurate iterate")
+    if result.bound is not None:
+        label = "Theorem E.4, for the first accurate iterate: 2R"
+        axes.axhline(result.bound, color=UPPER, linestyle="--", linewidth=1.2, label=label)
+    axes.set(xscale="log", xlabel="steps", ylabel="largest distance to the optimum", ylim=(0, None))
+    plain_log_ticks(axes.xaxis)
+    axes.grid(alpha=0.25)
+    axes.legend(fontsize=9)
