@@ -24,6 +24,8 @@ from ._measurement.result import Result
 from ._measurement.statistics import Estimate
 from ._registry import hookimpl
 from ._results.base import StudyResult
+from ._studies.acceleration.report import Exponents
+from ._studies.acceleration.study import acceleration
 from ._studies.attribute.report import Attribution
 from ._studies.attribute.study import attribute
 from ._studies.audit.api import audit
@@ -58,6 +60,7 @@ __all__ = [
     "Draw",
     "ErrorKind",
     "Estimate",
+    "Exponents",
     "FiniteSum",
     "Fit",
     "Function",
@@ -86,6 +89,7 @@ __all__ = [
     "Theorem",
     "Tuning",
     "View",
+    "acceleration",
     "attribute",
     "audit",
     "certify",

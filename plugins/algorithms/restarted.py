@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
-
 from repro_framework import Algorithm, Array, Constants, Gradients, Plan, Setting, State, option
 
 from .gradient_descent import descend

@@ -25,8 +25,12 @@ from .envelope import Envelope
 
 _MOST_BYTES, _MOST_POINTS = 10**7, 256
 _SHAPES = {  # p points of the cost, n errors, and d dimensions
-    **{"points": "pd", "gradients": "pd", "values": "p", "L": "", "mu": "", "curvature": ""},
-    **{"errors": "nd", "common": "nd", "asked_at": "2nd", "updates": "n", "delta": ""},
+    **dict.fromkeys(("L", "mu", "curvature", "delta"), ""),
+    **dict.fromkeys(("points", "gradients"), "pd"),
+    **dict.fromkeys(("errors", "common"), "nd"),
+    "values": "p",
+    "asked_at": "2nd",
+    "updates": "n",
 }
 
 

@@ -12,6 +12,7 @@ import repro_framework as rf
 from repro_framework._measurement.preparation import prepare
 from repro_framework._measurement.spec import spec_of
 from repro_framework._studies.certify import lipschitz, smooth, solver, study
+from repro_framework._studies.certify.export import Saved
 from repro_framework._studies.certify.formulation import WorstCase, formulate
 from repro_framework_plugins import (
     CoefficientTable,
@@ -46,8 +47,11 @@ LIPSCHITZ_ROWS = {"nonstochastic": (0.0769253, 0.1759668, 0.3748500), "init": (0
 
 
 @pytest.fixture(autouse=True)
-def _without_the_curve(monkeypatch):
+def _the_deviation_alone(monkeypatch):
+    """test_worst_gap.py has the gap and the exports."""
     monkeypatch.setattr(study, "_EARLY_STOPS", ())
+    monkeypatch.setattr(study.Certify, "_worst_gap", lambda *arguments: "")
+    monkeypatch.setattr(study, "export", lambda *arguments: Saved())
 
 
 def certify(**keys):

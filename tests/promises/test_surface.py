@@ -18,17 +18,19 @@ from repro_framework._interfaces.fields import format_value
 from repro_framework._measurement.result import Curves
 from repro_framework._registry import installed
 from repro_framework._registry.hooks import Hooks
+from repro_framework._studies.acceleration.report import Exponent, Growth, Reading
 from repro_framework._studies.attribute.report import Source
 from repro_framework._studies.audit.report import Flip
-from repro_framework._studies.certify.report import Certified, Stop
+from repro_framework._studies.certify.report import Certified, Export, Stop
 from repro_framework._studies.compare.report import Method, Pair
+from repro_framework._studies.design.report import Rated
 from repro_framework._studies.scaling.fit import Point
 from repro_framework._studies.tune.report import Choice
 
 PINNED = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
 # These are read, and not made.
-NAMES = ("Result", "Audit", "Fit", "Attribution", "Standings", "Tuning", "Certificate")
-PARTS = (Curves, Flip, Point, Source, Method, Pair, Choice, Certified, Stop)
+NAMES = ("Result", "Audit", "Fit", "Attribution", "Standings", "Tuning", "Certificate", "Design", "Exponents")
+PARTS = (Curves, Flip, Point, Source, Method, Pair, Choice, Certified, Stop, Export, Rated, Growth, Exponent, Reading)
 RESULTS = (*(getattr(repro_framework, name) for name in NAMES), *PARTS)
 
 

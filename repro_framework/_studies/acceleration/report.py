@@ -1,19 +1,22 @@
 """The fitted exponents beside the claimed ones: the fields, the tables and the plot."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 from ..._interfaces.study import Block, Grid, Picture
 from ..._results.base import StudyResult
-from ..._results.render import number
 from ..plotting import LOWER, MEASURED, NEUTRAL, UPPER, plain_log_ticks
 
 _STYLES = ((NEUTRAL, "s"), (UPPER, "^"), (LOWER, "v"), (MEASURED, "o"))
+_FITS = {"gradients": "gradients", "deviation": "deviation", "run_on": "deviation when run on"}
+_TOLERANCE = 0.1  # on an exponent
 _CAVEAT = (
-    "The claims are upper bounds over all smooth convex costs, for the T that their proofs ask. These numbers come "
-    "from one cost and a search, at the first accurate T. So they do not prove a claim, and may lie well inside it. "
-    "Quadratics, for one, hide that momentum is unstable; study=certify shows it."
+    "The claims are upper bounds over all smooth convex costs. These numbers come from one cost and a search, so they "
+    "prove no claim, and may lie well inside one. Quadratics, for one, hide that momentum is unstable; study=certify "
+    "shows it."
 )
 
 
@@ -28,85 +31,117 @@ class Exponent:
 
 
 @dataclass(frozen=True)
-class Needed:
-    """The `gradients` that make the runs eps-accurate, and their `deviation` then, which is in the study's `row`."""
+class Reading:
+    """The `deviation` after so many `gradients`, and a theorem's `bound` on it. They are from the study's `row`."""
 
     eps: float
     gradients: int | None = None
     deviation: float | None = None
+    bound: float | None = None
     row: int | None = None
     left_out: str | None = None
 
 
 @dataclass(frozen=True)
 class Growth:
-    """One method's exponents, the `source` of the claimed ones, and the `points` that were measured."""
+    """One method's exponents, and the `source` of the claimed ones.
+
+    `gradients` and `deviation` are fitted to the `points` at which it is first accurate. `run_on` is the deviation's
+    at the `run_on_points`, whose T is the one that the restart theorem asks.
+    """
 
     name: str
     gradients: Exponent
     deviation: Exponent
+    run_on: Exponent
     source: str
-    points: tuple[Needed, ...]
+    points: tuple[Reading, ...]
+    run_on_points: tuple[Reading, ...]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Rates(StudyResult):
+class Exponents(StudyResult):
     """Each of the `methods` has the exponents of eps in the gradients that it needs and in its deviation."""
 
     methods: tuple[Growth, ...]
 
     def numbers(self) -> dict[str, Any]:
         """Return the fitted exponents."""
-        keys = ("gradients", "deviation")
-        return {f"{method.name}_{key}": getattr(method, key).value for method in self.methods for key in keys}
+        return {f"{method.name}_{key}": getattr(method, key).value for method in self.methods for key in _FITS}
 
 
-def blocks(result: Rates) -> list[Block]:
-    exponents = [("exponent of eps", "gradients", "claimed", "deviation", "claimed", "the claim")]
+def blocks(result: Exponents) -> list[Block]:
+    exponents = [("exponent of eps", "gradients", "claimed", "deviation", "run on", "claimed", "by")]
     for method in result.methods:
-        exponents.append((method.name, *_cells(method.gradients), *_cells(method.deviation), method.source))
-    delta = result.config["delta"]
-    points = [("eps", *(method.name for method in result.methods))]
-    for same_eps in zip(*(method.points for method in result.methods), strict=True):
-        points.append((f"{same_eps[0].eps:g}", *(_point(point, delta) for point in same_eps)))
-    cost = f" The cost is {result.rows[0].description['cost']}." if result.rows else ""
+        gradients, deviation, run_on = (_fitted(getattr(method, key)) for key in _FITS)
+        claims = _claimed(method.gradients), _claimed(method.deviation)
+        exponents.append((method.name, gradients, claims[0], deviation, run_on, claims[1], method.source))
+    cost = f"The cost is {result.rows[0].description['cost']}. " if result.rows else ""
     return [
         Grid(exponents),
-        "After ± is half the 95% interval. The points are the gradients needed, and then the deviation over delta^2:",
-        Grid(points),
-        f"The gradients needed are found by bisection without error, and raised until the runs are also eps-accurate "
-        f"under the errors tried.{cost}",
-        _CAVEAT,
-        Picture("acceleration", partial(_draw, result), (9.0, 4.2)),
+        f"{cost}After +- is half the 95% interval. {_steeper(result)}{_CAVEAT}",
+        "When first accurate: the gradients, and the deviation over delta^2. T is found by bisection without error, "
+        "and raised until the runs are eps-accurate under the errors tried. A restart may not have come by then.",
+        _grid(result, "points", lambda point, unit: f"{point.gradients}, {unit(point.deviation)}"),
+        "Run on to the T of the restart theorem, about 4 R sqrt(L/eps) log2(eps/(delta R)): the deviation over "
+        "delta^2, and in brackets a theorem's bound. The other methods' proofs may ask for a larger T.",
+        _grid(result, "run_on_points", _with_bound),
+        Picture("acceleration", partial(_draw, result), (11.0, 4.4)),
     ]
 
 
-def _cells(exponent: Exponent) -> tuple[str, str]:
-    claimed = "none" if exponent.claimed is None else f"{exponent.claimed:g}"
+def _fitted(exponent: Exponent) -> str:
     if exponent.value is None or exponent.high is None:
-        return "-", claimed
-    return f"{exponent.value:.2f} ± {exponent.high - exponent.value:.2f}", claimed
-
-
-def _point(point: Needed, delta: float) -> str:
-    if point.deviation is None:
         return "-"
-    return f"{point.gradients}, {number(point.deviation / delta / delta)}{' (left out)' if point.left_out else ''}"
+    return f"{exponent.value:.2f} +- {exponent.high - exponent.value:.2f}"
 
 
-def _draw(result: Rates, figure: Any) -> None:
+def _claimed(exponent: Exponent) -> str:
+    return "none" if exponent.claimed is None else f"{exponent.claimed:g}"
+
+
+def _steeper(result: Exponents) -> str:
+    names = []
+    for method, (key, label) in product(result.methods, _FITS.items()):
+        fit = getattr(method, key)
+        if None not in (fit.value, fit.claimed) and fit.value < fit.claimed - _TOLERANCE:
+            names.append(f"{method.name}'s {label}")
+    cause = "as a logarithm or a short grid can cause"
+    return f"Steeper than claimed by more than {_TOLERANCE}, {cause}: {', '.join(names)}. " if names else ""
+
+
+def _with_bound(point: Reading, unit: Callable[[float | None], str]) -> str:
+    return unit(point.deviation) + ("" if point.bound is None else f" ({unit(point.bound)})")
+
+
+def _grid(result: Exponents, key: str, cell: Callable[[Reading, Callable[[float | None], str]], str]) -> Grid:
+    def unit(value: float | None) -> str:
+        return f"{(value or 0.0) / result.config['delta'] / result.config['delta']:.3g}"
+
+    rows = [("eps", *(method.name for method in result.methods))]
+    for points in zip(*(getattr(method, key) for method in result.methods), strict=True):
+        cells = ("-" if p.row is None else cell(p, unit) + (", left out" if p.left_out else "") for p in points)
+        rows.append((f"{points[0].eps:g}", *cells))
+    return Grid(rows)
+
+
+def _draw(result: Exponents, figure: Any) -> None:
     delta = result.config["delta"]
-    panels = (("gradients", "gradients needed", 1.0), ("deviation", "deviation / delta²", delta))
-    for axes, (key, label, unit) in zip(figure.subplots(1, 2), panels, strict=True):
+    panels = (
+        ("gradients", "gradients until accurate", "points", "gradients", 1.0),
+        ("deviation", "deviation / delta², when first accurate", "points", "deviation", delta),
+        ("run_on", "deviation / delta², run on", "run_on_points", "deviation", delta),
+    )
+    for axes, (fit, label, points, key, unit) in zip(figure.subplots(1, 3), panels, strict=True):
         axes.set(xlabel="eps", ylabel=label)
         axes.grid(alpha=0.25)
         for method, (colour, marker) in zip(result.methods, _STYLES, strict=False):
-            if kept := [point for point in method.points if not point.left_out]:
-                exponent, values = getattr(method, key), [getattr(point, key) / unit / unit for point in kept]
-                slope = "" if exponent.value is None else f": {exponent.value:.2f} (claimed: {_cells(exponent)[1]})"
+            if kept := [point for point in getattr(method, points) if not point.left_out]:
+                exponent, values = getattr(method, fit), [getattr(point, key) / unit / unit for point in kept]
+                slope = "" if exponent.value is None else f": {exponent.value:.2f} (claimed: {_claimed(exponent)})"
                 style = {"color": colour, "marker": marker, "fillstyle": "none", "linewidth": 1}
                 axes.loglog([point.eps for point in kept], values, label=method.name + slope, **style)
         if axes.lines:
             plain_log_ticks(axes.xaxis)
             plain_log_ticks(axes.yaxis)
-            axes.legend(fontsize=9)
+            axes.legend(fontsize=9, frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1))

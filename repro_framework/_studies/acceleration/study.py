@@ -1,9 +1,9 @@
-"""study=acceleration."""
+"""study=acceleration, and its Python function."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,21 +21,33 @@ from ..._measurement.preparation import prepare
 from ..._measurement.result import Result
 from ..._measurement.spec import Spec, spec_of
 from ..._measurement.statistics import t_quantile
+from ..execution import run_study
 from ..supplier import Supplier
 from ..wording import grouped
-from .report import Exponent, Growth, Needed, Rates, blocks
+from .report import Exponent, Growth, Reading, Exponents, blocks
 
 # The exponents of eps that are claimed in the worst case: of the gradients needed, and of the deviation.
 DEFAULT_CLAIMS = {
-    "paper": (-1.0, -2.0, "Ahn et al., Theorem 4.1"),
-    "nesterov": (-0.5, None, "for exact gradients only"),
-    "regularized": (-0.5, -2.5, "Zhang et al., Theorem 3.5; up to logarithms"),
-    "restarted": (-0.5, -2.0, "the restart theorem, unrefereed; up to logarithms"),
+    "paper": (-1.0, -2.0, "Ahn et al."),
+    "nesterov": (-0.5, None, "Nesterov, without error"),
+    "regularized": (-0.5, -2.5, "Zhang et al., up to logs"),
+    "restarted": (-0.5, -2.0, "us, unrefereed, up to a log"),
 }
 _ERROR = "nonstochastic"
 _FEWEST_VALUES, _MOST_VALUES = 3, 32
 _RESOLUTION = 1.02  # of the gradients needed
 _RAISES = (1.0, 1.02, 1.05, 1.1, 1.2, 1.5, 2.0, 4.0)  # of what exact gradients need, tried in turn under the errors
+
+
+def acceleration(values: Sequence[float] | None = None, **measurement: Any) -> Exponents:
+    """Fit how four methods' gradients and deviation grow as eps shrinks, and return those Exponents.
+
+    Args:
+        values: The values of eps; unset, five from 0.01 to 0.0001.
+        measurement: The arguments of `measure`. `T` is the most gradients that a run may take.
+    """
+    study = Acceleration() if values is None else Acceleration(values=cast(Any, values))
+    return cast(Exponents, run_study(study, **measurement))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +62,7 @@ class Acceleration(Study):
         hint="For example, study.values=[0.01,0.003,0.001].",
     )
 
-    result_type = Rates
+    result_type = Exponents
     defaults = {
         "fn": "quadratic",
         "fn.spectrum": (0.0, *(4.0**-k for k in range(9))),  # hard at each of those eps, and flat in one direction
@@ -93,35 +105,37 @@ class Acceleration(Study):
                 "Leave fn unset, or choose one such as fn=logistic."
             )
 
-    def run(self, runs: Supplier) -> Rates:
+    def run(self, runs: Supplier) -> Exponents:
         base, values = runs.spec, sorted(set(self.values), reverse=True)
         metric = spec_of(metric=PAPERS_METRIC).metric
         base = replace(base, oracle=with_one_search(base.oracle), metric=metric, checkpoints=0)
         rows: list[Result] = []
-        methods, count = [], len(DEFAULT_CLAIMS) * len(values)
-        for name, (gradients, deviation, source) in DEFAULT_CLAIMS.items():
-            points = []
-            for eps in values:
-                done = len(methods) * len(values) + len(points)
-                runs.stage(f"{name} eps={eps:g}", done / count, (done + 1) / count)
-                found = _first_accurate(runs, with_values(base, {"algo": name, "eps": eps}), f"{name} eps={eps:g}")
-                if isinstance(found, str):
-                    points.append(Needed(eps=eps, left_out=found))
-                    continue
-                left_out = "one gradient is enough" if found.oracle_calls == 1 else None
-                left_out = left_out if found.measurable else "no measurable deviation"
-                points.append(Needed(eps, found.oracle_calls, found.deviation.value, len(rows), left_out))
-                rows.append(found)
-            kept = [point for point in points if not point.left_out]
-            fits = (
-                _exponent([point.eps for point in kept], [getattr(point, key) for point in kept], claimed)
-                for key, claimed in (("gradients", gradients), ("deviation", deviation))
-            )
-            methods.append(Growth(name, *fits, source, tuple(points)))
-        warnings = tuple(_warnings(methods, rows, list(runs.finished)))
-        return Rates(methods=tuple(methods), rows=tuple(rows), warnings=warnings)
 
-    def report(self, result: Rates) -> list[Block]:
+        def point(eps: float, found: Result | str) -> Reading:
+            if isinstance(found, str):
+                return Reading(eps=eps, left_out=found)
+            rows.append(found)
+            measured = (found.oracle_calls, found.deviation.value, found.bounds.upper)
+            return Reading(eps, *measured, row=len(rows) - 1, left_out=_reason_to_leave_out(found))
+
+        methods: list[Growth] = []
+        count = len(DEFAULT_CLAIMS) * len(values)
+        for name, (gradients, deviation, source) in DEFAULT_CLAIMS.items():
+            needed: list[Reading] = []
+            run_on: list[Reading] = []
+            for eps in values:
+                label, done = f"{name} eps={eps:g}", len(methods) * len(values) + len(needed)
+                runs.stage(label, done / count, (done + 1) / count)
+                spec = with_values(base, {"algo": name, "eps": eps})
+                needed.append(point(eps, _first_accurate(runs, spec, label)))
+                run_on.append(point(eps, _run_on(runs, spec, f"{label}, run on")))
+            first, later = (_exponent(points, "deviation", deviation) for points in (needed, run_on))
+            counts = _exponent(needed, "gradients", gradients)
+            methods.append(Growth(name, counts, first, later, source, tuple(needed), tuple(run_on)))
+        warnings = tuple(_warnings(methods, rows, list(runs.finished)))
+        return Exponents(methods=tuple(methods), rows=tuple(rows), warnings=warnings)
+
+    def report(self, result: Exponents) -> list[Block]:
         return blocks(result)
 
 
@@ -133,6 +147,24 @@ def _first_accurate(runs: Supplier, spec: Spec, name: str) -> Result | str:
         if (result := runs.result_of(replace(spec, T=T), name)).accurate:
             return cast(Result, result)
     return f"not accurate under the errors at T={needed} to {T}"
+
+
+def _run_on(runs: Supplier, spec: Spec, name: str) -> Result | str:
+    """The measurement at the T that the restart theorem asks: so many rounds, each of at most so many steps."""
+    constants = prepare(replace(spec, T=1))[0].function.constants
+    if not constants.R:
+        return "the cost declares no distance R to an optimum"
+    rounds = max(1, math.ceil(math.log2(spec.eps / constants.R) - math.log2(spec.delta)))
+    T = rounds * math.ceil(4 * math.sqrt((constants.L or 0.0) * constants.R**2 / spec.eps + 1))
+    return f"it takes more than T={spec.T}" if T > spec.T else cast(Result, runs.result_of(replace(spec, T=T), name))
+
+
+def _reason_to_leave_out(result: Result) -> str | None:
+    if not result.accurate:
+        return "not accurate"
+    if result.oracle_calls == 1:
+        return "one gradient is enough"
+    return None if result.measurable else "no measurable deviation"
 
 
 def _needed_without_error(spec: Spec) -> int | None:
@@ -159,11 +191,12 @@ def _is_accurate(spec: Spec) -> bool:
     return True
 
 
-def _exponent(epsilons: Sequence[float], values: Sequence[float], claimed: float | None) -> Exponent:
+def _exponent(points: Sequence[Reading], key: str, claimed: float | None) -> Exponent:
     """Least squares on the logarithms. The 95% interval comes from the points' scatter about the line."""
-    if len(values) < _FEWEST_VALUES:
+    kept = [(point.eps, getattr(point, key)) for point in points if not point.left_out]
+    if len(kept) < _FEWEST_VALUES:
         return Exponent(None, None, None, claimed)
-    x, y = (np.log(numbers) - np.log(numbers).mean() for numbers in (epsilons, values))
+    x, y = (np.log(kept) - np.log(kept).mean(axis=0)).T
     slope = float(x @ y / (x @ x))
     half = t_quantile(len(x) - 2) * math.sqrt(np.square(y - slope * x).sum() / (len(x) - 2) / (x @ x))
     return Exponent(slope, slope - half, slope + half, claimed)
@@ -171,11 +204,12 @@ def _exponent(epsilons: Sequence[float], values: Sequence[float], claimed: float
 
 def _warnings(methods: list[Growth], rows: list[Result], measured: list[Spec]) -> Iterator[str]:
     for method in methods:
-        for reason, epsilons in grouped({f"{p.eps:g}": [p.left_out] for p in method.points if p.left_out}).items():
-            yield f"{method.name}: eps={', '.join(epsilons)} is left out of the fit: {reason}."
-        if method.gradients.value is None:
-            yield f"{method.name}: fewer than {_FEWEST_VALUES} points are left, so no exponent was fitted."
+        for name, points in ((method.name, method.points), (f"{method.name}, run on", method.run_on_points)):
+            for reason, epsilons in grouped({f"{p.eps:g}": [p.left_out] for p in points if p.left_out}).items():
+                yield f"{name}: eps={', '.join(epsilons)} is left out of the fit: {reason}."
+            if sum(not point.left_out for point in points) < _FEWEST_VALUES:
+                yield f"{name}: fewer than {_FEWEST_VALUES} points are left, so no exponent was fitted."
     # A plan's warnings only say that these runs are shorter than the proofs ask, which the report explains.
     planned = {text for spec in measured for problem in prepare(spec) for text in problem.plan.warnings}
-    own = {row.name: [text for text in row.warnings if text not in planned] for row in rows}
+    own = {row.name: [text for text in row.warnings if text not in planned] for row in rows if row.accurate}
     yield from (f"{', '.join(names)}: {text}" for text, names in grouped(own).items())

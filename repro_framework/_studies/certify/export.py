@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -87,6 +88,6 @@ def _replay(content: bytes, spec: Spec, problem: Problem) -> tuple[Result, list[
 def _file_of(witness: Witness, pep: PepProblem) -> bytes:
     count = len(witness.errors)
     updates = np.searchsorted(pep.method.asked, np.arange(count), side="right")
-    arrays = vars(witness) | {"L": pep.L, "mu": pep.mu, "error": pep.error, "delta": pep.delta, "updates": updates}
-    np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)
+    about: dict[str, Any] = {"L": pep.L, "mu": pep.mu, "error": pep.error, "delta": pep.delta, "updates": updates}
+    np.savez(file := io.BytesIO(), allow_pickle=False, **vars(witness), **about)
     return file.getvalue()

@@ -146,7 +146,7 @@ class PepProblem:
 
 @dataclass(frozen=True)
 class WorstCase:
-    """`exact` tells that some cost and errors attain the value, and `witness` may hold them. Otherwise it is a bound."""
+    """`exact` tells that some cost and errors attain the value, and `witness` may hold them. Else it is a bound."""
 
     value: float
     exact: bool

@@ -55,7 +55,7 @@ class Certified:
 
 @dataclass(frozen=True)
 class Export:
-    """The run folder's `file` attains the worst deviation or gap: with `overrides` and its path, one gets `measured`."""
+    """The run folder's `file` attains the worst deviation or gap. `overrides` and its path gave `measured`."""
 
     of: Literal["deviation", "gap"]
     file: str
@@ -122,7 +122,8 @@ def blocks(result: Certificate) -> list[Block]:
     setup = f"The method: {row.description['method']}. The measurement is on one cost: {row.description['cost']}."
     if worst.outside:
         setup += f" The worst case need not cover it, since {worst.outside}."
-    if aside := [text for text in (*row.warnings, *row.notes) if text not in (*result.warnings, *result.notes)]:
+    shown = " ".join((*result.warnings, *result.notes))
+    if aside := [text for text in (*row.warnings, *row.notes) if text not in shown]:
         setup += f" Of that measurement alone: {' '.join(aside)}"
     parts: list[Block] = [Grid(table), worst.meaning]
     if worst.gap is not None:

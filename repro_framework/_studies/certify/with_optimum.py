@@ -218,7 +218,7 @@ class _Program:
         projections = [k for k in self.asked if self.pep.method.samples[k] is None]
         ends = (self.places - self.answers)[projections]
         inside = [self.start, *ends, *(ends * self.mirror if self.two_runs else ())]
-        if self.R <= radius:
+        if radius >= self.R:
             inside.append(0 * self.start)
         for k, end in zip(projections, ends, strict=True):
             self.sdp.require(np.outer(end - self.start, end - self.start), at_most=radius**2)

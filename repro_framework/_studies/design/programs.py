@@ -70,7 +70,7 @@ def log_deviation(table: HostArray) -> Sloped:
 def _outer(first: HostArray, second: HostArray) -> HostArray:
     """For each pair of rows, the symmetric form of their inner product."""
     products = first[:, :, None] * second[:, None, :]
-    return np.asarray(products + products.transpose(0, 2, 1)) / 2
+    return np.asarray((products + products.transpose(0, 2, 1)) / 2)
 
 
 def _solve(

@@ -93,7 +93,7 @@ def blocks(result: Design, runner: str) -> list[Block]:
     )
     parts: list[Block] = [Grid(table), meaning, f"{_locality(result)} {_FLOOR}"]
     if worst is None:
-        parts.append(f"To save a method's table, set study.gap. No method has a gap under {result.least_gap:.5g}.")
+        parts.append(f"To save a method's table, set study.gap. The least of any method is {result.least_gap:.5g}.")
     else:
         parts.append(
             f"At delta={result.config['delta']:g}, the method that was found has a worst deviation of "

@@ -17,8 +17,9 @@ _PENALTY = 30.0
 _MARGIN = 1.5e-4  # under the target, since a certificate errs upwards by up to 1e-4
 _AT_THE_FLOOR = 1.002
 _PATIENCE, _GAIN = 100, 1e-3  # a start is given up after so many evaluations that gain no more than this
-_DECREASE, _CURVATURE, _LINE_STEPS = 1e-4, 0.9, 16
+_DECREASE, _CURVATURE, _LINE_STEPS = 1e-4, 0.9, 24
 _BISECTIONS = 16
+_NUDGE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +41,15 @@ def search(gap: float, known: Sequence[HostArray], budget: int, progress: Callab
     if not starts:  # the gap is the least one, to within the margin
         return Found(known[int(np.argmin(gaps))], 0, settled=True)
     points = [objective.point_of(table) for table in starts]
+    random = np.random.default_rng(0)
     for _, place in sorted((objective(point)[0], place) for place, point in enumerate(points)):
-        _descend(objective, points[place])
+        point, least = points[place], math.inf
+        # A start lies on the penalty's kink, and so does the end of a descent. BFGS must begin off it.
+        while not objective.is_done:
+            value, point = _descend(objective, point * (1 - _NUDGE * random.random(len(point))))
+            if not value < least - _GAIN:
+                break
+            least = value
     return Found(objective.best if objective.best.size else starts[0], objective.evaluations, not objective.is_spent)
 
 
@@ -90,10 +98,8 @@ def _shrunk(table: HostArray, target: float) -> HostArray:
     return high * table
 
 
-def _descend(objective: _Objective, point: HostArray) -> None:
+def _descend(objective: _Objective, point: HostArray) -> tuple[float, HostArray]:
     """BFGS, until its line search finds no step, or it no longer gains."""
-    if objective.is_done:
-        return
     value, slope = objective(point)
     inverse, marked, marked_at = np.eye(len(point)), value, objective.evaluations
     while math.isfinite(value) and (step := _line_search(objective, point, value, slope, -inverse @ slope)):
@@ -105,7 +111,8 @@ def _descend(objective: _Objective, point: HostArray) -> None:
         if value < marked - _GAIN:
             marked, marked_at = value, objective.evaluations
         elif objective.evaluations > marked_at + _PATIENCE:
-            return
+            break
+    return value, point
 
 
 def _line_search(

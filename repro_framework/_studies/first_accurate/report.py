@@ -29,7 +29,7 @@ class Pushed:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FirstAccurateResult(StudyResult):
-    """`distance` is the largest under all the `errors`, and `R` the start's. `bound` is 2R where the theorem applies."""
+    """`distance` is the largest under all `errors`, and `R` the start's. `bound` is 2R if the theorem applies."""
 
     cost: str
     R: float
@@ -51,8 +51,8 @@ def blocks(result: FirstAccurateResult) -> list[Block]:
         verdict = f"Theorem E.4 bounds the first accurate iterate's by 2R = {number(result.bound)}."
         verdict += "" if result.within_bound is None else f" {found[result.within_bound]}"
     setup = (
-        f"Gradient descent takes steps of 1/L, without a projection, on {result.cost}. Each distance is to one optimum, "
-        f"and is the largest among the runs. The start's is R = {number(result.R)}."
+        f"Gradient descent takes steps of 1/L, without a projection, on {result.cost}. Each distance is to one "
+        f"optimum, and is the largest among the runs. The start's is R = {number(result.R)}."
     )
     return [Grid(table), f"{setup} {verdict}", Picture("first_accurate", partial(_draw, result))]
 

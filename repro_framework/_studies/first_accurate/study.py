@@ -30,7 +30,7 @@ class FirstAccurate(Study):
     """Theorem E.4: without a projection, gradient descent's first accurate iterate is within 2R of the optimum."""
 
     result_type = FirstAccurateResult
-    defaults = {"fn": "quadratic", "fn.spectrum": (0.0, 0.01, 0.1, 1.0), "T": 2048, "eps": 0.004, "delta": 0.002}
+    defaults = {"fn": "quadratic", "fn.spectrum": (0.0, 0.01, 0.1, 1.0), "T": 4096, "eps": 0.004, "delta": 0.002}
 
     def overridden(self, runs: Supplier) -> set[str]:
         return {"algo", "oracle", "metric", "checkpoints", "engine", "backend"}
@@ -62,7 +62,7 @@ class FirstAccurate(Study):
             "straight away from the optimum": (_PushesAway(minimiser=minimiser), biases[:1]),
             "a constant bias in a random direction": (problem.oracle, biases),
         }
-        pushed = []
+        pushed: list[Pushed] = []
         for name, (oracle, directions) in errors.items():
             runs.stage("running", len(pushed) / len(errors), (len(pushed) + 1) / len(errors))
             pushed.append(_follow(name, replace(problem, oracle=oracle), directions, minimiser))
