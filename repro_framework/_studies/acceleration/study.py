@@ -24,7 +24,7 @@ from ..._measurement.statistics import t_quantile
 from ..execution import run_study
 from ..supplier import Supplier
 from ..wording import grouped
-from .report import Exponent, Growth, Reading, Exponents, blocks
+from .report import Exponent, Exponents, Growth, Reading, blocks
 
 # The exponents of eps that are claimed in the worst case: of the gradients needed, and of the deviation.
 DEFAULT_CLAIMS = {
