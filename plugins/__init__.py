@@ -25,7 +25,7 @@ from .oracles.inexact import Exact, Global, Init, Nonstochastic, Stochastic
 from .oracles.minibatch import Component, Minibatch
 from .oracles.mixed import Mixed
 from .oracles.precision import Reorder, Rounding
-from .quadratic import Quadratic
+from .quadratic import Multiscale, Quadratic
 from .theory import THEOREMS
 
 __all__ = [
@@ -53,6 +53,7 @@ __all__ = [
     "Minibatch",
     "Mixed",
     "Mlp",
+    "Multiscale",
     "Nesterov",
     "Nonsmooth",
     "NonsmoothSc",
@@ -84,7 +85,7 @@ def repro_components() -> list[type]:
         *(Smooth, SmoothSc, Nonsmooth, NonsmoothSc, Warmup, FiniteSumLadder, Estimation, Population),
         *(Quadratic, Logistic, Hinge, LeastSquares, Absolute, Softmax, Mlp),
         *(Paper, GradientDescent, Nesterov, HeavyBall, Regularized, Adagrad, Adam, Svrg, SampleMean, CoefficientTable),
-        *(Ogm, Restarted, Exported),
+        *(Ogm, Restarted, Exported, Multiscale),
         *(Parameter, Prediction, Loss),
         *(BreastCancer, Diabetes, Digits, File),
         *THEOREMS,

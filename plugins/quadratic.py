@@ -31,6 +31,14 @@ class Quadratic(FunctionClass):
         return [Diagonal(self.spectrum)]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Multiscale(FunctionClass):
+    """A quadratic with the curvatures 1, 1/4, ..., 4^-8 and 0: flat in one direction, and hard at any eps over 1e-5."""
+
+    def functions(self, setting: Setting) -> Sequence[Function]:
+        return [Diagonal((0.0, *(4.0**-k for k in range(9))))]
+
+
 class Diagonal(Function):
     optimum = 0.0
 

@@ -66,10 +66,10 @@ def test_certify_takes_a_method_from_a_plugin_file(command, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_printed_commands_run_the_worst_case(cli):
+def test_the_printed_commands_run_the_worst_case(cli, tmp_path):
     done = cli("study=certify algo=regularized oracle=nonstochastic fn=quadratic study.radius=2 T=4 delta=0.1")
     worst = done.record["worst_case"]
     printed = re.findall(r"repro-framework (.*fn\.path=.*)", done.out.replace("FOLDER", str(done.folder)))
-    apart, short = (cli(words).record for words in printed)
+    apart, short = (cli(words, tmp_path / "again").record for words in printed)
     assert apart["metrics"]["parameter"]["value"] == pytest.approx(worst["value"], rel=0.01)
     assert short["gap"]["value"] == pytest.approx(worst["gap"], rel=0.01)

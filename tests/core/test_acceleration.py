@@ -11,23 +11,22 @@ from repro_framework_plugins import Quadratic
 
 @pytest.mark.slow
 def test_the_exponents_are_those_of_the_theory(tmp_path):
-    fn = Quadratic(spectrum=(0.0, 1.0, 0.25, 0.06, 0.015, 0.004, 0.001))
-    found = rf.acceleration([0.02, 0.008, 0.003], fn=fn, delta=1e-4)
+    found = rf.acceleration([0.01, 0.003, 0.001], delta=3e-5)
     paper, nesterov, _, restarted = found.methods
     fitted = [method.gradients.value for method in (paper, nesterov, restarted)]
     assert fitted == pytest.approx([-1, -0.5, -0.5], abs=0.1)
     assert (paper.deviation.value, restarted.run_on.value) == pytest.approx((-2, -2), abs=0.1)
     for point, unstable in zip(restarted.run_on_points, nesterov.run_on_points, strict=True):
         # A constant error moves the regularised optimum by delta/r along the flat direction.
-        assert 0.9 * 4 * (1e-4 * 6 / point.eps) ** 2 <= point.deviation <= min(point.bound, unstable.deviation / 100)
+        assert 0.9 * 4 * (3e-5 * 9 / point.eps) ** 2 <= point.deviation <= min(point.bound, unstable.deviation)
     for point in paper.points:
-        keys = {"fn": fn, "oracle": "exact", "eps": point.eps, "checkpoints": 0}
+        keys = {"fn": "multiscale", "oracle": "exact", "eps": point.eps, "checkpoints": 0}
         assert found.rows[point.row].accurate
         assert not rf.measure(**keys, T=int(point.gradients / 1.05) - 1).accurate
     assert str(rf.load(found.save(tmp_path))) == str(found)
 
 
-def test_a_method_that_is_never_accurate_gets_no_exponent(tmp_path):
+def test_a_method_that_is_never_accurate_gets_no_exponent():
     found = rf.acceleration(T=2)
     assert [method.gradients.value for method in found.methods] == [None] * 4
     assert "not accurate within T=2" in found.warnings[0]

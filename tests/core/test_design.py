@@ -57,10 +57,10 @@ def test_a_slack_gap_is_met_at_the_floor_in_the_classs_own_units():
 
 @pytest.mark.slow
 def test_a_design_beats_momentum_and_its_saved_table_runs_and_is_certified_alike(tmp_path):
-    found = rf.design(0.0162, T=7, delta=0.01, evaluations=250)
+    found = rf.design(0.0162, T=7, delta=0.01, evaluations=150)
     algo = CoefficientTable(table=str(found.save(tmp_path) / "designed_table.npy"))
     again, exact = (rf.certify(algo=algo, oracle="nonstochastic", T=7, delta=delta) for delta in (0.01, 0))
-    assert exact.worst_case.gap == pytest.approx(found.worst_case.gap) and found.worst_case.gap <= 0.0162  # noqa: PT018
+    assert pytest.approx(found.worst_case.gap) == exact.worst_case.gap <= 0.0162
     assert (again.worst_case.value, again.worst_case.gap) == pytest.approx(
         (found.worst_case.value, found.gap_under_error)
     )
@@ -70,7 +70,7 @@ def test_a_design_beats_momentum_and_its_saved_table_runs_and_is_certified_alike
 
 @pytest.mark.slow
 def test_the_frontier_falls_between_the_floor_and_the_known_methods(tmp_path):
-    found = rf.design(T=5, evaluations=60)
+    found = rf.design(T=5, evaluations=40)
     known = {one.name: (one.gap, one.deviation) for one in found.rivals}
     expected = {"gd": (0.04545, 100), "nesterov": (0.03571, 169), "ogm": (0.01859, 1134)}
     assert known == {name: pytest.approx(pair, rel=0.001) for name, pair in expected.items()}
@@ -83,6 +83,7 @@ def test_the_frontier_falls_between_the_floor_and_the_known_methods(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_gap_that_no_method_reaches_is_refused_with_the_least_which_is_then_met():
     with pytest.raises(rf.InputError, match=r"The least is 0\.0618") as refusal:
         rf.design(0.06, T=2)

@@ -63,14 +63,7 @@ class Acceleration(Study):
     )
 
     result_type = Exponents
-    defaults = {
-        "fn": "quadratic",
-        "fn.spectrum": (0.0, *(4.0**-k for k in range(9))),  # hard at each of those eps, and flat in one direction
-        "oracle": _ERROR,
-        "metric": (PAPERS_METRIC,),
-        "T": 2**15,
-        "delta": 1e-6,
-    }
+    defaults = {"fn": "multiscale", "oracle": _ERROR, "metric": (PAPERS_METRIC,), "T": 2**15, "delta": 1e-6}
 
     def __post_init__(self) -> None:
         super().__post_init__()

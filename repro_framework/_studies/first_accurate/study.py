@@ -30,7 +30,7 @@ class FirstAccurate(Study):
     """Theorem E.4: without a projection, gradient descent's first accurate iterate is within 2R of the optimum."""
 
     result_type = FirstAccurateResult
-    defaults = {"fn": "quadratic", "fn.spectrum": (0.0, 0.01, 0.1, 1.0), "T": 4096, "eps": 0.004, "delta": 0.002}
+    defaults = {"fn": "multiscale", "T": 2048, "eps": 0.03, "delta": 0.009}
 
     def overridden(self, runs: Supplier) -> set[str]:
         return {"algo", "oracle", "metric", "checkpoints", "engine", "backend"}
