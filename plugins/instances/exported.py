@@ -40,6 +40,8 @@ class Exported(FunctionClass):
 
     path: str | None = option(None, "a certificate's worst_case.npz or worst_gap.npz; unset, gd's worst case")
 
+    defaults = {"T": 16}  # as in study=certify
+
     def functions(self, setting: Setting) -> Sequence[Function]:
         if self.path is None:
             return [Interpolant(_worst_for_descent(setting), "gradient descent's worst case", setting)]

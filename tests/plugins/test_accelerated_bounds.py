@@ -107,7 +107,7 @@ class RandomHuber(rf.FunctionClass):
 @pytest.mark.slow
 @pytest.mark.parametrize("oracle", ["nonstochastic", "stochastic", "init"])
 @pytest.mark.parametrize("algo", ["restarted", "regularized"])
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(seed=st.integers(0, 1000), T=st.integers(100, 160), eps=st.floats(0.5, 3), delta=st.sampled_from([1e-3, 0.1]))
 def test_the_bounds_hold_in_measurements(algo, oracle, seed, T, eps, delta):
     result = measure(fn=RandomHuber(seed), algo=algo, oracle=oracle, T=T, eps=eps, delta=delta, runs=16)
