@@ -196,13 +196,14 @@ def _exponent(points: Sequence[Reading], key: str, claimed: float | None) -> Exp
 
 
 def _warnings(methods: list[Growth], rows: list[Result], measured: list[Spec]) -> Iterator[str]:
+    own: dict[str, list[str]] = {}
     for method in methods:
-        for name, points in ((method.name, method.points), (f"{method.name}, run on", method.run_on_points)):
-            for reason, epsilons in grouped({f"{p.eps:g}": [p.left_out] for p in points if p.left_out}).items():
-                yield f"{name}: eps={', '.join(epsilons)} is left out of the fit: {reason}."
+        for name, points in ((method.name, method.points), (f"{method.name} run on", method.run_on_points)):
+            reasons = grouped({f"{point.eps:g}": [point.left_out] for point in points if point.left_out})
+            own[name] = [f"eps={','.join(values)} is left out of the fit: {why}." for why, values in reasons.items()]
             if sum(not point.left_out for point in points) < _FEWEST_VALUES:
-                yield f"{name}: fewer than {_FEWEST_VALUES} points are left, so no exponent was fitted."
+                own[name].append(f"Fewer than {_FEWEST_VALUES} points are left, so no exponent was fitted.")
     # A plan's warnings only say that these runs are shorter than the proofs ask, which the report explains.
     planned = {text for spec in measured for problem in prepare(spec) for text in problem.plan.warnings}
-    own = {row.name: [text for text in row.warnings if text not in planned] for row in rows if row.accurate}
+    own |= {row.name: [text for text in row.warnings if text not in planned] for row in rows if row.accurate}
     yield from (f"{', '.join(names)}: {text}" for text, names in grouped(own).items())

@@ -93,11 +93,12 @@ def blocks(result: Design, runner: str) -> list[Block]:
     )
     parts: list[Block] = [Grid(table), meaning, f"{_locality(result)} {_FLOOR}"]
     if worst is None:
-        parts.append(f"To save a method's table, set study.gap. The least of any method is {result.least_gap:.5g}.")
+        parts.append(f"To save a method's table, set study.gap. The least gap of any method is {result.least_gap:.5g}.")
     else:
+        most = "an unknown value" if result.gap_under_error is None else f"at most {number(result.gap_under_error)}"
         parts.append(
             f"At delta={result.config['delta']:g}, the method that was found has a worst deviation of "
-            f"{number(worst.value)}, and the errors raise its worst gap to {number(result.gap_under_error)}. "
+            f"{number(worst.value)}, and the errors raise its worst gap to {most}. "
             f"Its coefficients suit this L only. To run it, with this result's folder:"
         )
         parts.append(Grid([[f"algo={runner} algo.table=FOLDER/{TABLE_FILE} T={T}"]], header=False))

@@ -1,6 +1,7 @@
 """study=design, and its Python function."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any, cast
@@ -133,14 +134,14 @@ class DesignStudy(Study):
         spec = with_values(_spec(DEFAULT_RUNNER, len(table)), {"algo.table": table, "delta": delta})
         return formulate(prepare(spec)[0], Constants(convex=True, L=self.smoothness))
 
-    def _gap(self, table: HostArray, delta: float) -> WorstCase:
+    def _gap(self, table: HostArray) -> WorstCase:
         try:
-            return worst_gap(self._question(table, delta), self.radius)
+            return worst_gap(self._question(table, 0.0), self.radius)
         except Unsolved as reason:
-            raise InputError(f"A worst gap could not be certified: {reason}. Lower T or delta.") from None
+            raise InputError(f"A worst gap could not be certified: {reason}. Lower T.") from None
 
     def _rated(self, name: str, table: HostArray) -> Rated:
-        gap, deviation = self._gap(table, 0.0), worst_deviation(self._question(table, 1.0))
+        gap, deviation = self._gap(table), worst_deviation(self._question(table, 1.0))
         least = floor(gap.value / self._unit) / self.smoothness**2
         return Rated(
             name=name,
@@ -164,8 +165,9 @@ class DesignStudy(Study):
             gap_radius=self.radius,
             gap_meaning=gap_meaning(replace(question, delta=0.0), self.radius),
         )
-        under_error = self._gap(table, delta)
-        return replace(result, worst_case=certified, gap_under_error=under_error.value)
+        with suppress(Unsolved):  # it is an aside, and the search's result stands without it
+            result = replace(result, gap_under_error=worst_gap(question, self.radius).value)
+        return replace(result, worst_case=certified)
 
 
 def _spec(algo: str, T: int) -> Spec:
