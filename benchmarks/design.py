@@ -19,9 +19,7 @@ def timed(keys: str, folder: str) -> tuple[float, float, str]:
     wall = seconds(f"study=design {keys} hydra.run.dir=run", folder)
     cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
     (found,) = json.loads(Path(folder, "run/result.json").read_text())["found"]
-    numbers = (
-        f"gap {found['gap']:.6f}, deviation {found['deviation']:.1f} delta^2 ({found['over_floor']:.3f} floors)"
-    )
+    numbers = f"gap {found['gap']:.6f}, deviation {found['deviation']:.1f} delta^2 ({found['over_floor']:.3f} floors)"
     return wall, found["deviation"], f"{keys:24} {numbers}; {wall:.1f} s, CPU {cpu:.1f} s"
 
 

@@ -127,6 +127,8 @@ def _grid(result: Exponents, key: str, cell: Callable[[Reading, Callable[[float 
 
 def _draw(result: Exponents, figure: Any) -> None:
     delta = result.config["delta"]
+    epsilons = [point.eps for point in result.methods[0].points]
+    ticks = epsilons[:: 1 + (len(epsilons) - 1) // 5]
     panels = (
         ("gradients", "gradients until accurate", "points", "gradients", 1.0),
         ("deviation", "deviation / delta², when first accurate", "points", "deviation", delta),
@@ -142,6 +144,7 @@ def _draw(result: Exponents, figure: Any) -> None:
                 style = {"color": colour, "marker": marker, "fillstyle": "none", "linewidth": 1}
                 axes.loglog([point.eps for point in kept], values, label=method.name + slope, **style)
         if axes.lines:
-            plain_log_ticks(axes.xaxis)
+            axes.set_xticks(ticks, [f"{eps:g}" for eps in ticks])
+            axes.set_xticks([], minor=True)
             plain_log_ticks(axes.yaxis)
             axes.legend(fontsize=9, frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1))

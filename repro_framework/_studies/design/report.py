@@ -140,7 +140,7 @@ def _draw(result: Design, figure: Any) -> None:
         text = ", ".join(rival.name for rival in same)
         axes.annotate(text, (same[0].gap, same[0].deviation), (8, 5), textcoords="offset points", fontsize=9)
     axes.set(xscale="log", yscale="log", ylabel="worst deviation / delta²")
-    axes.set_xlabel(f"worst gap after {result.config['T']} exact gradients")
+    axes.set_xlabel(f"worst gap with exact gradients, at T = {result.config['T']}")
     plain_log_ticks(axes.xaxis)
     plain_log_ticks(axes.yaxis)
     axes.margins(0.08)
