@@ -75,7 +75,7 @@ def test_an_interrupted_study_keeps_its_finished_measurements(cli, monkeypatch):
 def test_a_sweep_of_studies_lists_their_exponents(cli):
     done = cli("-m study=scaling oracle=init,nonstochastic study.vary=delta T=16 checkpoints=0")
     assert done.status == 0
-    assert len(re.findall(r"varying delta +2\.000", done.out)) == 2
+    assert len(re.findall(r"varying delta: slope 2\.000", done.out)) == 2
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,7 @@ def test_the_engines_agree_on_every_combination_that_both_can_run(fn):
     compared = 0
     for oracle, algo in product(oracles, algos):
         case = spec(fn, oracle, algo, T=60, delta=None)
+        case = replace(case, oracle=replace(case.oracle, adversary="proof"))  # both must meet the very same error
         if algo.full_batch:
             case = replace(case, T=3 * prepare(replace(case, algo=Paper()))[0].setting.full_cost)
         if program_of(prepare(case)[0]):
