@@ -27,7 +27,7 @@ from ._results.base import StudyResult
 from ._studies.attribute.report import Attribution
 from ._studies.attribute.study import attribute
 from ._studies.audit.api import audit
-from ._studies.audit.report import Audit
+from ._studies.audit.result import Audit
 from ._studies.certify.report import Certificate
 from ._studies.certify.study import certify
 from ._studies.compare.report import Standings

@@ -22,6 +22,11 @@ def print_error(message: str) -> None:
     _to_stderr(f"error: {message}")
 
 
+def print_progress(line: str) -> None:
+    with suppress(OSError):
+        _to_stderr(line)
+
+
 def _to_stderr(line: str) -> None:
     with suppress(OSError):
         _write(sys.stdout, "")  # so that the two streams stay in order in a shared log

@@ -25,11 +25,12 @@ from .._results.provenance import provenance
 from .._studies.execution import finish
 from .._studies.journal import Journal
 from .._studies.supplier import Supplier
-from .console import print_error, progress_bar, short_path, warn
+from .console import print_error, print_progress, progress_bar, short_path, warn
 from .objective import objectives
 from .parse import parse_request
 from .publish import print_findings, publish
 from .signals import interrupt_on_signals, uninterrupted
+from .tracking.artifacts import fetch_artifacts
 from .tracking.location import Location
 from .tracking.tracker import tracker_for
 
@@ -96,6 +97,7 @@ def _carry_out(
     try:
         study, runs = parse()
         runs.job = replace(runs.job, **provenance(runs.job.config))
+        runs.folder, runs.report, runs.fetch_artifacts = folder.path, print_progress, fetch_artifacts
         if getattr(study, "_is_journalled", True):
             runs.journal = journal = Journal(folder, runs.job._record(), warn, resume=resume)
         with uninterrupted():  # half an import or half a schema could not log the interruption

@@ -16,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from .._interfaces.errors import InputError
 from .._registry import Registry
 from .._results.base import StudyResult
+from .._results.environment import set_own_variables
 from .._results.folder import RESULT, write_error
 from .._results.provenance import new_launch
 from .composition import CONFIG_DIR, NO_JOBS, as_input_error, hydra_arguments, store_options
@@ -50,8 +51,7 @@ class LaunchCallback(Callback):
 def launch(arguments: list[str], registry: Registry) -> int:
     """The exit status."""
     store_options(registry)
-    os.environ[LAUNCH_VARIABLE] = new_launch()
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints errors itself, and exits 1
+    set_own_variables({LAUNCH_VARIABLE: new_launch(), "HYDRA_FULL_ERROR": "1"})  # or Hydra prints errors, and exits 1
     sys.argv = ["repro-framework", *hydra_arguments(arguments)]
     if hasattr(argparse.ArgumentParser, "_check_help"):  # Python 3.14 refuses one of Hydra 1.3's help texts
         setattr(argparse.ArgumentParser, "_check_help", lambda self, action: None)  # noqa: B010

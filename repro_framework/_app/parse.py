@@ -16,6 +16,7 @@ from .._measurement.keys import component_config, construct, dataset_from, from_
 from .._registry import installed
 from .._results.base import StudyResult
 from .._results.codec import Record
+from .._results.environment import set_own_variables
 from .._results.provenance import THREAD_VARIABLES
 from .._studies.execution import begin, supplier_for
 from .._studies.supplier import Supplier
@@ -43,12 +44,13 @@ def parse_request(config: DictConfig | Record, job: StudyResult, directory: Path
     if name not in (studies := installed().studies()):
         raise InputError(f"A study's YAML file has name: {name}, which must be one of: {', '.join(studies)}.")
     study = construct(studies[name], keys, "study")
-    runs = supplier_for(study, from_config(values), dataset_from(values.get("data")))
+    given = {word.partition("=")[0]: word for word in job.overrides}
+    runs = supplier_for(study, from_config(values), dataset_from(values.get("data")), set(given))
     if runs.pins_threads:
         _pin_blas_threads()
     begin(study, runs, job, {"study": component_config(study) | {"name": name}, "plugin_files": files})
 
-    given, overridden = {word.partition("=")[0]: word for word in job.overrides}, study.overridden(runs)
+    overridden = study.overridden(runs)
     warnings, notes = runs.review(list(given), overridden, values.get("data"))
     unused = [key for key in given if key in overridden or key.partition(".")[0] in overridden]
     warnings[:0] = [f"study={name} sets {key} itself, so {given[key]} had no effect." for key in unused]
@@ -63,5 +65,5 @@ def _pin_blas_threads() -> None:
     takes five times as long as on one.
     """
     if not any(name in os.environ for name in THREAD_VARIABLES):
-        os.environ.update(dict.fromkeys(THREAD_VARIABLES[:2], "1"))  # for the libraries that are yet to be loaded
+        set_own_variables(dict.fromkeys(THREAD_VARIABLES[:2], "1"))  # for the libraries that are yet to be loaded
         threadpool_limits(1, "blas")

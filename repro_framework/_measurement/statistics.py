@@ -64,12 +64,16 @@ def mean_of_runs(values: HostArray, *, logarithmic: bool = True) -> Estimate:
 
 def mean_of_pairs(view: View, a: HostArray, b: HostArray) -> Estimate:
     """The mean distance from a row of `a` to another row of `b`. Pass one array twice for the pairs within it."""
-    n, by_run = len(a), distances_by_run(view, a, b)
-    mean = float(by_run.mean())
+    return mean_by_run(distances_by_run(view, a, b), view.ceiling)
+
+
+def mean_by_run(by_run: HostArray, ceiling: float) -> Estimate:
+    """The mean over pairs, from each run's mean over the pairs that it is in."""
+    n, mean = len(by_run), float(by_run.mean())
     if n < 3:
         return Estimate(mean)
     # Each run is in 2/n of the pairs, which gives the mean without it.
-    return _jackknife(mean, (n * mean - 2 * by_run) / (n - 2), view.ceiling)
+    return _jackknife(mean, (n * mean - 2 * by_run) / (n - 2), ceiling)
 
 
 def distances_by_run(view: View, a: HostArray, b: HostArray) -> HostArray:

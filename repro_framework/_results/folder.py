@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
@@ -84,7 +84,7 @@ class RunFolder:
                 np.save(file := staged.enter_context(atomic_write(self.outputs)), arrays["outputs"])
                 _write_through(file)
             elif arrays:
-                np.savez(file := staged.enter_context(atomic_write(self.parts)), allow_pickle=False, **arrays)
+                _write_rows(file := staged.enter_context(atomic_write(self.parts)), arrays)
                 _write_through(file)
             for earlier in self.files():
                 if earlier.is_dir():  # plots/ may also hold the user's own
@@ -126,6 +126,17 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 def write_file(path: Path, content: bytes) -> None:
     with atomic_write(path) as file:
         file.write(content)
+
+
+def _write_rows(file: BinaryIO, arrays: Arrays) -> None:
+    """As numpy.savez would, but one run at a time, since all together may not fit in memory."""
+    with ZipFile(file, "w") as archive:
+        for name, runs in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                header = {"descr": runs.dtype.str, "fortran_order": False, "shape": runs.shape}
+                np.lib.format.write_array_header_1_0(member, header)
+                for run in range(len(runs)):
+                    member.write(np.ascontiguousarray(runs[run], runs.dtype).view(np.uint8).data)
 
 
 def _as_json(record: Record) -> bytes:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import make_dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -13,7 +14,6 @@ from .._interfaces.errors import ContractError, InputError
 from .._interfaces.study import Study
 from .._measurement.description import changed_keys, format_keys
 from .._measurement.keys import component_config, with_values
-from .._measurement.result import Result
 from .._measurement.spec import Spec, spec_of
 from .._registry import DEFAULTS, installed
 from .._results.base import StudyResult
@@ -59,10 +59,10 @@ def run_with(study: Study, runs: Supplier) -> StudyResult:
     return finish(study, runs)
 
 
-def supplier_for(study: Study, spec: Spec, data: Dataset | None = None) -> Supplier:
+def supplier_for(study: Study, spec: Spec, data: Dataset | None = None, given_keys: set[str] | None = None) -> Supplier:
     """The engine, unless the study brings runs of its own."""
     own = getattr(study, "_supplier", None)
-    return own(spec, data) if own else Supplier(spec)
+    return (own and own(spec, data, given_keys or set())) or Supplier(spec)
 
 
 def begin(study: Study, runs: Supplier, job: StudyResult, config: Record) -> None:
@@ -77,7 +77,9 @@ def begin(study: Study, runs: Supplier, job: StudyResult, config: Record) -> Non
 
 
 def finish(study: Study, runs: Supplier) -> StudyResult:
-    found, job, kind = study.run(runs), runs.job, study.result_type or StudyResult
+    with closing(runs):
+        found = study.run(runs)
+    job, kind = runs.job, study.result_type or StudyResult
     if type(found) is not kind:
         raise ContractError(f"{study} returned a {type(found).__name__}. Set its result_type to that StudyResult.")
     is_a_measurement = hasattr(found, "metrics") and len(runs.finished) == 1
@@ -127,7 +129,8 @@ def decode(record: Record, folder: RunFolder) -> StudyResult:
         elif kind is None:
             added = [(key, Any) for key in record if not hasattr(StudyResult(), key)]
             kind = make_dataclass("StudyResult", added, bases=(StudyResult,), frozen=True, kw_only=True, eq=False)
-        rows = tuple(from_jsonable(row, Result) for row in record.get("rows", ()) if row["id"] != record["id"])
+        own = (row for row in record.get("rows", ()) if row["id"] != record["id"])
+        rows = tuple(from_jsonable(row, installed().study(row["study"]).result_type or StudyResult) for row in own)
         return cast(StudyResult, from_jsonable(record | {"rows": rows}, kind))
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{folder.result} is damaged: {type(error).__name__}: {error}.") from None

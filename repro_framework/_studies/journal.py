@@ -36,8 +36,7 @@ class Journal:
         self._context = json.dumps(to_jsonable([record["config"], record["inputs"], environment]))
 
     def entry(self, key: object, produce: Callable[[], Arrays]) -> Arrays:
-        name = hashlib.sha256((self._context + json.dumps(to_jsonable(key))).encode()).hexdigest()[:32]
-        path = self._path / f"{name}.npz"
+        path = self._path / f"{self._name(key)}.npz"
         with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(path, allow_pickle=False) as stored:
             arrays = dict(stored)
             self.recalled += 1
@@ -52,19 +51,12 @@ class Journal:
             self._has_warned = True
         return arrays
 
-    def training(self, seed: int, train: Callable[[], Arrays]) -> Arrays:
-        """A user's training may read anything. So the first one recalled is made again, and must be the same."""
-        recalled, parts = self.recalled, self.entry(seed, train)
-        if (recalled, self.recalled) != (0, 1):
-            return parts
-        self.recalled = 0  # if it fails now, the next is tried
-        again = train()
-        if again.keys() == parts.keys() and all(np.array_equal(again[name], parts[name]) for name in parts):
-            self.recalled = 1
-            return parts
-        for path in self._path.glob("*.npz"):
-            path.unlink()
-        return self.entry(seed, lambda: again)
+    def folder_for(self, key: str) -> Path:
+        """For a supplier that keeps files of its own."""
+        return self._path / self._name(key)
+
+    def _name(self, key: object) -> str:
+        return hashlib.sha256((self._context + json.dumps(to_jsonable(key))).encode()).hexdigest()[:32]
 
     def measure(self, spec: Spec, progress: Progress) -> Result:
         code = [_source_hash(type(part).__module__) for part in (spec.fn, spec.oracle, spec.algo, *spec.metric)]

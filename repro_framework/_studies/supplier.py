@@ -1,7 +1,7 @@
 """Where a study's runs come from. This supplier asks the engine; an audit's asks the user's training."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,10 +32,13 @@ class Supplier:
 
     def __init__(self, spec: Spec) -> None:
         self.spec, self.job = spec, StudyResult()
-        self.finished: dict[Spec, Any] = {}
+        self.finished: dict[Any, Any] = {}
         self.progress: Progress = lambda stage, share: None
         self.journal: Journal | None = None
         self.directory: Path | None = None  # where the user's own code runs
+        self.folder: Path | None = None  # the run folder, if there is to be one
+        self.report: Callable[[str], None] = lambda line: None
+        self.fetch_artifacts: Any = None  # from MLflow, which only the command line knows
         self._stage = ("", 0.0, 1.0)
 
     def setting(self, key: str) -> Any:
@@ -54,13 +57,18 @@ class Supplier:
     def result_of(self, spec: Spec, name: str = "") -> Any:
         if spec in self.finished:
             return self.finished[spec]
-        began, (label, start, end), job = time.time(), self._stage, self.job
+        began, (label, start, end) = time.time(), self._stage
         result = self._make(spec, lambda stage, share: self.progress(label or stage, start + share * (end - start)))
-        config = {"study": {"name": DEFAULTS["study"]}, "plugin_files": job.config.get("plugin_files", [])}
-        config |= self.config(spec)
-        self.finished[spec] = replace(
+        return self.keep(spec, result, name, began, {"name": DEFAULTS["study"]})
+
+    def keep(self, key: object, result: Any, name: str, began: float, study: Record) -> Any:
+        """As one of the study's rows, with a record of its own."""
+        job = self.job
+        config = {"study": study, "plugin_files": job.config.get("plugin_files", [])}
+        config |= self.config(key if isinstance(key, Spec) else None)
+        self.finished[key] = replace(
             result,
-            **{key: getattr(job, key) for key in ("environment", "launch", "inputs")},
+            **{field: getattr(job, field) for field in ("environment", "launch", "inputs")},
             config=config,
             origins=origins(config),
             id=f"{job.id}-{len(self.finished)}",
@@ -68,7 +76,10 @@ class Supplier:
             started=began,
             total_seconds=max(time.time() - began, result.run_seconds),  # it may have come from the journal
         )
-        return self.finished[spec]
+        return self.finished[key]
+
+    def close(self) -> None:
+        """End any processes that it has started."""
 
     def config(self, spec: Spec | None = None) -> Record:
         """The keys that have a meaning for these runs."""

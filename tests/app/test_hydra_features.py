@@ -19,7 +19,7 @@ def test_relative_paths_start_from_the_launch_while_a_training_runs_in_the_jobs_
     done = cli("fn=least_squares data=file data.path=chdir.csv T=8 hydra.job.chdir=true")
     assert (done.status, list(done.record["inputs"])) == (0, ["data.path"])
     (workspace / "chdir.py").write_text("def train(seed):\n    open('trained', 'w').close()\n    return [seed / 2]\n")
-    done = cli("study=audit study.train=chdir.py:train runs=3 hydra.job.chdir=true")
+    done = cli("study=audit study.train=chdir.py:train runs=3 study.repeats=0 hydra.job.chdir=true")
     assert done.status == 0
     assert (done.folder / "trained").exists()
 

@@ -34,7 +34,7 @@ def interrupted(seed):
 @pytest.fixture
 def train(tmp_path):
     (tmp_path / "train.py").write_text(TRAINING)
-    return f"study=audit study.train={tmp_path}/train.py"
+    return f"study=audit study.repeats=0 study.train={tmp_path}/train.py"
 
 
 def rows_of(done):
@@ -132,6 +132,7 @@ def test_names_and_labels_stay_text_in_the_report_and_the_csv(cli, tmp_path):
     pd.DataFrame(columns | {"y": rng.choice(["=1+1", "<script>"], 60)}).to_csv(tmp_path / "a.csv", index=False)
     done = cli(
         f"study=audit study.train=sklearn.linear_model:SGDClassifier data=file data.path={tmp_path}/a.csv runs=5"
+        " study.repeats=0"
     )
     page = (done.folder / "report.html").read_text()
     assert "<script" not in page

@@ -103,34 +103,32 @@ def test_measurements_of_other_data_are_not_taken(cli, tmp_path, measured):
     assert "Resumed with 0 of the 2" in cli(f"resume {cut.folder}", None).out
 
 
+@pytest.mark.slow
 def test_a_resumed_audit_trains_only_the_missing_seeds(cli, tmp_path):
     (tmp_path / "train.py").write_text(TRAIN)
     (tmp_path / "scale").write_text("1")
-    audit = f"study=audit study.train={tmp_path}/train.py:train runs=5"
+    audit = f"study=audit study.train={tmp_path}/train.py:train runs=5 study.repeats=1"
     whole = cli(audit, tmp_path / "whole").record
     (tmp_path / "stop").touch()
     cut = cli(audit)
     for name in ("stop", "calls"):
         (tmp_path / name).unlink()
     assert cli(f"resume {cut.folder}", None).status == 0
-    assert (tmp_path / "calls").read_text().split() == [
-        "0",
-        "3",
-        "4",
-        "0",
-    ]  # a saved seed is checked, and then repeated
+    calls = (tmp_path / "calls").read_text().split()
+    assert ("1" in calls, "2" in calls, calls[:3]) == (False, False, ["0", "3", "4"])  # a saved seed is checked
     assert cut.record["metrics"] == whole["metrics"]
     assert "bit for bit" in cli(f"rerun {cut.folder}", None).out
 
 
+@pytest.mark.slow
 def test_a_resumed_audit_starts_over_if_its_training_has_changed_unseen(cli, tmp_path):
     for name, text in {"train.py": TRAIN, "scale": "1", "stop": ""}.items():
         (tmp_path / name).write_text(text)
-    audit = f"study=audit study.train={tmp_path}/train.py:train runs=5"
+    audit = f"study=audit study.train={tmp_path}/train.py:train runs=5 study.repeats=1"
     cut = cli(audit)
     (tmp_path / "stop").unlink()
     (tmp_path / "scale").write_text("2")
-    assert "Resumed with 0 of the 3" in cli(f"resume {cut.folder}", None).out
+    assert "scale has changed, so no finished seed was kept" in cli(f"resume {cut.folder}", None).out.replace("\n", " ")
     assert cut.record["metrics"] == cli(audit, tmp_path / "whole").record["metrics"]
 
 
@@ -230,3 +228,18 @@ def test_a_rerun_refuses_what_it_cannot_read(cli, damage, words):
     result.write_text(damage(result.read_text()))
     again = cli(f"rerun {result.parent}", None)
     assert (again.status, words in again.err) == (2, True)
+
+
+@pytest.mark.slow
+def test_the_seeds_of_a_training_that_does_not_repeat_are_kept_while_its_files_are_unchanged(cli, tmp_path):
+    for name, text in {
+        "train.py": TRAIN.replace("default_rng(seed)", "default_rng()"),
+        "scale": "1",
+        "stop": "",
+    }.items():
+        (tmp_path / name).write_text(text)
+    cut = cli(f"study=audit study.train={tmp_path}/train.py:train runs=4 study.repeats=0")
+    first = np.load(cut.folder / "outputs.npz")["parameters"]
+    (tmp_path / "stop").unlink()
+    assert cli(f"resume {cut.folder}", None).status == 0
+    np.testing.assert_array_equal(np.load(cut.folder / "outputs.npz")["parameters"][:3], first)

@@ -25,5 +25,10 @@ def test_the_users_own_choice_stands(cli, two_threads):
 
 def test_an_audited_training_keeps_its_threads(cli, two_threads, tmp_path):
     (tmp_path / "train.py").write_text("def train(seed):\n    return {'parameters': [seed, 1.0]}\n")
-    assert cli(f"study=audit study.train={tmp_path}/train.py:train runs=3").record["environment"]["threads"] == ""
+    assert (
+        cli(f"study=audit study.train={tmp_path}/train.py:train runs=3 study.repeats=0").record["environment"][
+            "threads"
+        ]
+        == ""
+    )
     assert 2 in two_threads()

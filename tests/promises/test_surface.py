@@ -19,7 +19,7 @@ from repro_framework._measurement.result import Curves
 from repro_framework._registry import installed
 from repro_framework._registry.hooks import Hooks
 from repro_framework._studies.attribute.report import Source
-from repro_framework._studies.audit.report import Flip
+from repro_framework._studies.audit.breakdown import Flip
 from repro_framework._studies.certify.report import Certified, Stop
 from repro_framework._studies.compare.report import Method, Pair
 from repro_framework._studies.scaling.fit import Point

@@ -74,7 +74,7 @@ def _array_differences(old: Arrays, new: Arrays) -> Iterator[tuple[str, str, str
         after = new.get(name, np.empty(0))
         if before.shape != after.shape:
             yield name, f"shape {before.shape}", f"shape {after.shape}"
-        elif before.tobytes() != after.tobytes():
+        elif not np.array_equal(before, after, equal_nan=before.dtype.kind == after.dtype.kind == "f"):
             size = f" by up to {np.abs(before - after).max():.3g}" if before.dtype.kind == "f" else ""
             yield name, "", f"{np.count_nonzero(before != after)} of {before.size} differ{size}"
 

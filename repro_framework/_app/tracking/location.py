@@ -44,8 +44,12 @@ class Location:
         if uri and (not uri.startswith(_SQLITE) or uri.endswith(":memory:")):
             return cls(uri, None, experiment or "repro_framework")
         database = directory / (unquote(uri.removeprefix(_SQLITE).partition("?")[0]) if uri else "outputs/mlflow.db")
+        return cls.of_database(database, experiment or "repro_framework")
+
+    @classmethod
+    def of_database(cls, database: Path, experiment: str) -> Self:
         # Unescaped, a ? or a % in the path would silently make a second store somewhere else.
-        return cls(_SQLITE + quote(str(database)), database, experiment or "repro_framework")
+        return cls(_SQLITE + quote(str(database)), database, experiment)
 
     @property
     def server(self) -> str | None:

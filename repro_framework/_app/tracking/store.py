@@ -10,9 +10,10 @@ import tempfile
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from ..._results.environment import set_own_variables
 from ..._results.folder import WriteError, atomic_write
 from ..console import warn
 from .location import QUIET, Location
@@ -44,22 +45,27 @@ class Store:
     experiment_id: str
 
 
+def import_mlflow() -> Any:
+    set_own_variables({name: value for name, value in _IMPATIENT.items() if name not in os.environ} | QUIET)
+    import mlflow
+
+    for noisy in ("mlflow", "urllib3", "alembic"):  # their messages quote the URI
+        logging.getLogger(noisy).setLevel(logging.CRITICAL)
+    return mlflow
+
+
 def open_store(location: Location) -> Store:
-    os.environ.update(_IMPATIENT | dict(os.environ) | QUIET)
     try:
         from filelock import FileLock
-        from mlflow import MlflowClient
 
-        for noisy in ("mlflow", "urllib3", "alembic"):  # their messages quote the URI
-            logging.getLogger(noisy).setLevel(logging.CRITICAL)
-        database = location.database
+        mlflow, database = import_mlflow(), location.database
         if database:
             database.parent.mkdir(parents=True, exist_ok=True)
         # Processes that create the schema at the same time crash each other.
         with FileLock(f"{database}.lock", timeout=_LOCK_SECONDS) if database else nullcontext():
             if database and not (database.exists() and database.stat().st_size):
                 _create(database)
-            client = MlflowClient(location.uri)
+            client = mlflow.MlflowClient(location.uri)
             if database:
                 _follow_move(database)
             return Store(client, _experiment(client, location))

@@ -12,6 +12,9 @@ from ..._results.render import number
 from ..plotting import LARGEST, MEASURED, NEUTRAL, plain_log_ticks
 from ..wording import cells_of, quality_value, table_of
 
+TOGETHER = "all together"
+_NEARLY_ALL = 0.7  # of the deviation under all sources
+_OF_A_TRAINING = "In each row, that source alone was varied. The rows need not add up to the last."
 _NO_SHARES = (
     "In each row the runs differ by that source alone, and the delta is the size of the error that it made in a "
     "gradient or in the start. The rows need not add up to the last: sources can amplify or hide one another."
@@ -20,17 +23,20 @@ _NO_SHARES = (
 
 @dataclass(frozen=True)
 class Source:
-    """`row` is its measurement's place, `delta` the size of its error, and `tied` tells that the next may be larger."""
+    """`row` is its measurement's place, and `tied` tells that the next may be larger.
+
+    `delta` is the size of its error, or None for a user's own training.
+    """
 
     source: str
     row: int
-    delta: float
+    delta: float | None
     tied: bool
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Attribution(StudyResult):
-    """`ranking` has the sources, the largest first. `rows` has a Result for each, and then one for all together."""
+    """`ranking` has the sources, the largest first. `rows` has a Result or an Audit for each, then for all."""
 
     ranking: tuple[Source, ...]
 
@@ -52,30 +58,51 @@ def blocks(result: Attribution) -> list[Block]:
         cells = {"  ": str(rank) if rank < len(result.rows) else "", "source": row.name} | cells_of(row, result.rows)
         shares = [name for name, meaning in row.meanings.items() if meaning.startswith("share of")]  # such as churn
         cells |= {name: number(row.metrics[name].value) for name in shares if name not in cells}
-        table.append(cells | {"delta caused": number(delta), row._quality[0]: quality_value(row), " ": row._verdict})
+        cells |= {} if delta is None else {"delta caused": number(delta)}
+        table.append(cells | {getattr(row, "score_name", row._quality[0]): quality_value(row), " ": row._verdict})
     picture = Picture("sources", partial(_draw, result), (8, 1.3 + 0.5 * len(table)))
-    return [Grid(table_of(table)), _verdict(result), _NO_SHARES, picture]
+    return [Grid(table_of(table)), _verdict(result), _OF_A_TRAINING if _is_training(result) else _NO_SHARES, picture]
 
 
-def _with_deltas(result: Attribution) -> list[tuple[Any, float]]:
-    deltas = [*(source.delta for source in result.ranking), result.rows[-1].observed_delta]
+def _with_deltas(result: Attribution) -> list[tuple[Any, float | None]]:
+    deltas = [*(source.delta for source in result.ranking), getattr(result.rows[-1], "observed_delta", None)]
     return list(zip(result.rows, deltas, strict=True))
+
+
+def _is_training(result: Attribution) -> bool:
+    return result.ranking[0].delta is None
 
 
 def _verdict(result: Attribution) -> str:
     if any(row.status == "diverged" for row in result.rows):
         return "Some runs diverged, so this ranking means nothing."
-    if not result.rows[0].measurable:
+    if not getattr(result.rows[0], "measurable", result.rows[0].deviation.value):
         return "No source moves the runs measurably apart."
     sentences = [] if result.ranking[0].tied else [f"The largest source is {result.ranking[0].source}."]
-    if ties := [f"{a.source} and {b.source}" for a, b in pairwise(result.ranking) if a.tied]:
+    if ties := [
+        f"{a.source} and {b.source}"
+        for a, b in pairwise(result.ranking)
+        if a.tied and result.rows[a.row].deviation.value
+    ]:
         sentences.append(f"These cannot be told apart: {'; '.join(ties)}.")
+    *alone, together = (row.deviation.value for row in result.rows)
+    large = [
+        source.source for source, value in zip(result.ranking, alone, strict=True) if value >= _NEARLY_ALL * together
+    ]
+    if _is_training(result) and len(large) > 1:
+        sentences.append(
+            f"Each of {', '.join(large[:-1])} and {large[-1]} alone gives about as much as all together, "
+            "so fixing one seed "
+            "will not help. Try variants of the training with study=compare, or an ensemble."
+        )
     return " ".join(sentences)
 
 
 def _draw(result: Attribution, figure: Any) -> None:
     rows, axes = result.rows, figure.subplots()
-    axes.set(xscale="log", ylim=(len(rows) - 0.5, -0.7))
+    values = [row.deviation.value for row in rows if 0 < row.deviation.value < LARGEST]
+    is_linear = _is_training(result) and max(values, default=0) <= 100 * min(values, default=0)
+    axes.set(xscale="linear" if is_linear else "log", ylim=(len(rows) - 0.5, -0.7))
     for place, row in enumerate(rows):
         found, colour = row.deviation, NEUTRAL if row is rows[-1] else MEASURED
         if 0 < found.value < LARGEST:
@@ -85,11 +112,17 @@ def _draw(result: Attribution, figure: Any) -> None:
             spot = (found.value, place)
             axes.annotate(number(found.value), spot, (0, 7), textcoords="offset points", ha="center", fontsize=8)
         else:
-            text = "0: the runs are identical" if found.value == 0 else "diverged"
+            text = (
+                "0"
+                if _is_training(result) and found.value == 0
+                else "0: the runs are identical"
+                if found.value == 0
+                else "diverged"
+            )
             axes.text(0.01, place, text, transform=axes.get_yaxis_transform(), va="center")
     axes.margins(x=0.1)
     axes.set_yticks(range(len(rows)), [row.name for row in rows])
-    plain_log_ticks(axes.xaxis)
+    axes.set_xlim(left=0) if is_linear else plain_log_ticks(axes.xaxis)
     axes.set_title("How far apart each source moves two runs", fontsize=11)
-    axes.set_xlabel(f"{rows[0]._metric} deviation and its 95% interval, on a log scale")
+    axes.set_xlabel(f"{rows[0]._metric} deviation and its 95% interval{'' if is_linear else ', on a log scale'}")
     axes.grid(alpha=0.25)

@@ -4,33 +4,44 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from ..._interfaces.errors import InputError
-from ..._interfaces.study import Block, Study
+from ..._interfaces.study import Block
 from ..._measurement.comparison import severity
 from ..._measurement.statistics import order
+from ..audit.api import run_on_training
+from ..audit.study import EngineOrTraining
+from ..audit.supplier import TrainingSupplier
 from ..execution import run_study
 from ..supplier import Supplier, check_measurements
 from ..wording import grouped
+from .of_training import attribute_training
 from .own_delta import own_delta
-from .report import Attribution, Source, blocks
+from .report import TOGETHER, Attribution, Source, blocks
 
 
-def attribute(**measurement: Any) -> Attribution:
-    """Turn on one source of error at a time, then all, and return the Attribution that ranks them.
+def attribute(training: Any = None, X: Any = None, y: Any = None, **measurement: Any) -> Attribution:
+    """Vary one source of error at a time, then all, and return the Attribution that ranks them.
 
-    The arguments are those of `measure`. `oracle` must combine several sources, as the default "mixed" does, and `fn`
-    is "logistic" unless given.
+    Args:
+        training, X, y: Your own function, estimator or command, as for `audit`, whose keys then apply. Each argument or
+            placeholder whose name ends in _seed is a source.
+        measurement: Without a training, the arguments of `measure`. `oracle` must combine several sources, as the
+            default "mixed" does, and `fn` is "logistic" unless given.
     """
+    if training is not None:
+        return cast(Attribution, run_on_training(Attribute, training, X, y, **measurement))
     return cast(Attribution, run_study(Attribute(), **measurement))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Attribute(Study):
-    """Turn on one source of error at a time, then all, and rank them by deviation."""
+class Attribute(EngineOrTraining):
+    """Vary one source of error at a time, then all, and rank them by deviation."""
 
     result_type = Attribution
     defaults = {"oracle": "mixed", "fn": "logistic"}
 
     def check(self, runs: Supplier) -> None:
+        if self._check_training(runs):
+            return
         base = runs.spec
         if len(alone := base.oracle.isolated()) < 2:
             raise InputError(
@@ -40,10 +51,12 @@ class Attribute(Study):
         check_measurements(replace(base, oracle=oracle) for oracle in (base.oracle, *alone.values()))
 
     def run(self, runs: Supplier) -> Attribution:
+        if isinstance(runs, TrainingSupplier):
+            return attribute_training(runs)
         base = runs.spec
         specs = {name: replace(base, oracle=oracle) for name, oracle in base.oracle.isolated().items()}
         measured = []
-        for place, (name, spec) in enumerate([*specs.items(), ("all together", base)]):
+        for place, (name, spec) in enumerate([*specs.items(), (TOGETHER, base)]):
             runs.stage(name, place / (len(specs) + 1), (place + 1) / (len(specs) + 1))
             measured.append(runs.result_of(spec, name))
         *alone, together = measured

@@ -1,154 +1,292 @@
 """From the finished runs to what an audit finds."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..._interfaces.arrays import HostArray
 from ..._interfaces.errors import InputError
 from ..._interfaces.fields import shorten
-from ..._interfaces.metric import DeviationMetric, GivenOutputs, View
-from ..._measurement.statistics import mean_of_pairs, mean_of_runs
-from ..wording import grouped
-from .derived import completed, score_name
-from .parts import NAMES, Parts
-from .report import Audit, Flip
-from .runs import FinishedRuns, Training
+from ..._interfaces.metric import DeviationMetric
+from ..._measurement.statistics import Replicates, mean_of_runs
+from ..wording import beside, grouped
+from . import baseline, breakdown, doubts, verdict
+from .derived import Scored, scored
+from .distances import Distances
+from .options import TrainingOptions
+from .repeats import Repeats
+from .result import Audit, capped
+from .training.run import Run
+from .training.saved import ROWS
 
-_CAUSES_SHOWN = 5
+_CAUSES_SHOWN, _MOST_CLASSES = 5, 30
 _GUESSED = (
     "The arrays were taken as weights. If they are predictions, say so with study.returns=predictions "
     '(in Python, returns="predictions").'
 )
 
 
-def assess(
-    runs: FinishedRuns,
-    training: Training,
-    metrics: Sequence[DeviationMetric],
-    gate: str | None,
-    threshold: float | None,
-) -> Audit:
-    n, parts = len(runs.finished), runs.stacked()
-    if runs.repeat is not None:  # as one more row, so that it is read like the others
-        parts = {name: np.concatenate([values, runs.repeat[name][None]]) for name, values in parts.items()}
-    parts, targets, notes = _read(parts, training)
-    views = _views(parts, metrics, gate) if n > 1 else {}
-    found = {name: mean_of_pairs(view, (own := view.values[:n]), own) for name, view in views.items()}
-    gate = gate or next(iter(found), None)
+@dataclass
+class Gathered:
+    """A training's runs, by seed or for saved runs by name. `all_fresh` tells that the repeats made each one fresh."""
 
-    repeated = runs.repeat is not None and n > 1
-    deterministic = _identical(parts, [0, n]) if repeated else None
-    warnings = (
-        _about_seeds(parts, n, deterministic) if n > 1 else ["Fewer than two runs finished: nothing is compared."]
-    )
-    if n > 1 and "labels" in parts and parts["labels"].shape[1] > 1 and len(np.unique(parts["labels"])) == 1:
-        warnings.append("Every run gives every row the same label, so a churn of 0 says nothing. Check the labels.")
-    if gate in found and threshold is not None and found[gate].value <= threshold < (found[gate].high or 0.0):
-        warnings.append(f"{gate} is within the threshold, but its interval reaches past it. Raise runs to be sure.")
-    if "labels" in parts and targets is not None and (poor := _no_better_than_constant(parts["labels"], targets)):
-        warnings.append(poor)
-    if runs.guessed_layers:
-        warnings.append(
-            f"The dict has none of the keys {', '.join(NAMES)}, so all its entries were taken as weights: "
-            f'{shorten(", ".join(runs.guessed_layers), 80)}. Return {{"parameters": weights, ...}} to be sure.'
+    finished: dict[int | str, Run] = field(default_factory=dict)
+    failures: dict[int | str, str] = field(default_factory=dict)
+    repeats: Repeats | None = None
+    all_fresh: bool = False
+
+    def add(self, name: int | str, run: Run | Exception) -> None:
+        if isinstance(run, Exception):
+            self.failures[name] = str(run)
+        elif cause := mismatch(run, next(iter(self.finished.values()), run)):
+            self.failures[name] = cause
+        else:
+            self.finished[name] = run
+
+
+def mismatch(run: Run, first: Run) -> str | None:
+    shapes, wanted = ({name: values.shape for name, values in sorted(one.parts.items())} for one in (run, first))
+    if shapes != wanted:
+        return f"It returned {shapes}, and the first run {wanted}. All runs must return the same shapes."
+    if "targets" in shapes and not np.array_equal(run.parts["targets"], first.parts["targets"]):
+        return "Its targets differ from the first run's. Score all runs on the same rows, in the same order."
+    return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assessor:
+    """`targets`, `ids` and `groups` have an entry for each scored row. `numbers` are those rows' in their file."""
+
+    options: TrainingOptions
+    metrics: Sequence[DeviationMetric]
+    targets: HostArray | None = None
+    numbers: HostArray | None = None
+    ids: HostArray | None = None
+    groups: HostArray | None = None
+    earlier: Scored | None = None
+    earlier_numbers: HostArray | None = None
+    threshold: float | None = None
+    min_score: float | None = None
+    strict: bool = False
+    is_saved: bool = False
+    notes: tuple[str, ...] = ()
+
+    def read(self, runs: Sequence[Run]) -> Scored:
+        return scored([run.parts for run in runs], runs[0], self.targets, self.options)
+
+    def validate(self, run: Run) -> list[str]:
+        """Refuse, from the first run alone, what would be refused once all had been trained. Return the metrics."""
+        found = self.read([run])
+        names = list(Distances(found, self.metrics, None).views)
+        if not names:
+            raise InputError(
+                f"No chosen metric applies to runs that give {' and '.join(found.parts)}. Leave metric unset."
+            )
+        if self.earlier:
+            baseline.check_same_rows(self.earlier, found, self.earlier_numbers, self.numbers)
+            names += baseline.names_between(self.earlier, found)
+        if (gate := self.options.gate) is not None and gate not in names:
+            raise InputError(f"The gate {gate} is not among this audit's deviations. Choose from: {', '.join(names)}.")
+        if self.min_score is not None and "score" not in found.parts:
+            raise InputError("min_score needs a score, and the runs have none. Return one, or give the targets.")
+        count = next((len(run.parts[name]) for name in ("labels", "predictions") if name in run.parts), 0)
+        for key, values in (("id", self.ids), ("groups", self.groups)):
+            if values is not None and values.shape != (count,):
+                raise InputError(f"{key} has {len(values)} entries, and the runs give {count} predictions or labels.")
+        if self.groups is not None:
+            breakdown.by_group(found.only([0, 0]), self.groups if found.rows is None else self.groups[found.rows])
+        return names
+
+    def assess(self, runs: Gathered, in_detail: bool = True) -> Audit:
+        finished, repeats = runs.finished, runs.repeats
+        failures = runs.failures | (
+            {f"{next(iter(finished))} again": repeats.failure}
+            if repeats and repeats.failure and not runs.all_fresh
+            else {}
         )
-    if runs.guessed_kind and "parameters" in parts:
-        notes.insert(0, _GUESSED)
-    outputs = {name: values[:n] for name, values in parts.items()}
-    name = score_name(outputs, targets)
-    score = mean_of_runs(outputs["score"], logarithmic=False) if "score" in outputs and n > 1 else None
-    if score and score.high and name != "score":
-        score = replace(score, high=min(score.high, 1.0))
-    return Audit(
-        metrics=found,
-        score=score,
-        score_name=name,
-        repeat={k: float(v.distance(v.values[:1], v.values[n:])[0]) for k, v in views.items()} if repeated else None,
-        deterministic=deterministic,
-        gate=gate,
-        threshold=threshold,
-        exceeded=None if threshold is None or gate not in found else not found[gate].value <= threshold,
-        seeds=tuple(runs.finished),
-        failures=runs.failures,
-        warnings=tuple(warnings),
-        notes=(*training.notes, *notes),
-        flips=_flips(outputs["labels"], targets, training.rows) if "labels" in outputs else (),
-        meanings={name: view.meaning for name, view in views.items()},
-        outputs=outputs,
-        scores=tuple(outputs.get("score", np.empty(0)).tolist()),
-        run_seconds=runs.seconds,
-        status="failed" if runs.failures else "finished",
-        error=_error(runs, "seed " if training.train else "") if runs.failures else None,
-        _targets=next((run["targets"] for run in runs.finished.values() if "targets" in run), None),
-    )
+        result = Audit(
+            score=None,
+            repeat=None,
+            deterministic=None,
+            exceeded=None,
+            metrics={},
+            meanings={},
+            score_name="score",
+            gate=self.options.gate,
+            threshold=self.threshold,
+            seeds=tuple(finished),
+            failures=failures,
+            scores=(),
+            flips=(),
+            seconds=tuple(run.seconds for run in finished.values()),
+            run_seconds=sum(run.seconds for run in finished.values()),
+            status="failed" if failures else "finished",
+            error=_error(failures, len(finished), "" if self.is_saved else "seed ") if failures else None,
+            warnings=("Fewer than two runs finished: nothing is compared.",),
+        )
+        if not finished:
+            return result
+        first, found = next(iter(finished.values())), self.read(list(finished.values()))
+        names = self.validate(first)
+        outputs = {
+            name: a.reshape(len(a), -1) if name == "parameters" and a.ndim > 2 else a for name, a in found.parts.items()
+        }
+        extra = {name: a for name, a in (("targets", found.targets), (ROWS, self.numbers)) if a is not None}
+        result = replace(result, outputs=outputs, _beside=extra, score_name=found.score_name, libraries=first.libraries)
+        if len(finished) < 2:
+            return result
+
+        distances = Distances(found, self.metrics, self.options.align)
+        score = mean_of_runs(found.parts["score"], logarithmic=False) if "score" in found.parts else None
+        if score and score.high and found.score_name != "score":
+            score = replace(score, high=min(score.high, 1.0))
+        guess = [_GUESSED] if first.guessed_kind and "parameters" in found.parts else []
+        result = replace(
+            result,
+            metrics={name: distances.estimate(name) for name in distances.views},
+            meanings=distances.meanings,
+            score=score,
+            scores=tuple(found.parts.get("score", np.empty(0)).tolist()),
+            gate=self.options.gate or names[0],
+            unit=found.unit if "predictions" in found.parts else None,
+            notes=(*self.notes, *first.notes, *guess, *found.notes, *(repeats.notes if repeats else ())),
+            warnings=("Two runs give no interval. Raise runs.",) if len(finished) == 2 else (),
+        )
+        if self.earlier:
+            between, summary = baseline.against_baseline(self.earlier, found)
+            meanings = {**result.meanings, **{name: baseline.MEANINGS[name] for name in between}}
+            result = replace(result, metrics={**result.metrics, **between}, meanings=meanings, baseline=summary)
+        result = self._with_repeats(result, runs) if repeats else replace(result, verdict=(verdict.NOT_REPEATED,))
+        if in_detail:
+            result = self._with_details(result, list(finished.values()), found, distances)
+        else:
+            name = self.options.gate or result._lead
+            others = _mean(np.array(result.scores or [0.0] * len(finished))), _mean(capped(result.seconds))
+            result = replace(result, gate=name, _jackknife=(distances.replicates(name), *others))
+        return self._judged(result, runs, found, distances)
+
+    def _with_repeats(self, result: Audit, runs: Gathered) -> Audit:
+        repeats, deviations = runs.repeats, {}
+        assert repeats is not None
+        is_only_the_caller = repeats.fresh_process is False and len({run.digest for run in repeats.fresh}) == 1
+        fresh = [repeats.first, repeats.fresh[0]] if is_only_the_caller else repeats.fresh
+        for kind, own in (
+            ("same_process", repeats.same),
+            ("fresh_process", fresh),
+            ("one_thread", repeats.other_threads),
+        ):
+            if len(own) > 1 and not any(mismatch(run, repeats.first) for run in own):
+                found = self.read([*own, *list(runs.finished.values())[:4]])  # so that they are read like the others
+                distances = Distances(found.only(range(len(own))), self.metrics, self.options.align)
+                deviations[kind] = {
+                    name: distances.estimate(name).value for name in distances.views if name in result.metrics
+                }
+        sizes = [own for kind, own in deviations.items() if kind != "one_thread"]
+        varies = any(estimate.value for estimate in result.metrics.values())
+        return replace(
+            result,
+            repeat={name: max(own.get(name, 0.0) for own in sizes) for name in sizes[0]} if sizes else None,
+            repeat_deviations=deviations,
+            deterministic=repeats.deterministic,
+            repeatability=repeats.finding,
+            cure=verdict.cure(repeats),
+            verdict=tuple(verdict.paragraphs(repeats, deviations, result._lead, varies, runs.all_fresh)),
+            warnings=(*result.warnings, *filter(None, [verdict.warning(repeats)])),
+        )
+
+    def _with_details(self, result: Audit, runs: Sequence[Run], found: Scored, distances: Distances) -> Audit:
+        parts, targets, ids = found.parts, found.targets, self.numbers if self.ids is None else self.ids
+        if "labels" in parts:
+            has_classes = targets is not None and len(np.unique(targets)) <= _MOST_CLASSES
+            classes = breakdown.by_group(found, np.asarray(targets)) if has_classes else ()
+            result = replace(result, flips=breakdown.flips(found, ids), classes=classes)
+        elif "predictions" in parts:
+            result = replace(result, movers=breakdown.movers(found, ids))
+        if self.groups is not None:
+            result = replace(
+                result, groups=breakdown.by_group(found, self.groups if found.rows is None else self.groups[found.rows])
+            )
+        if len(runs) <= doubts.MOST_IN_A_MATRIX:
+            result = replace(result, matrix=tuple(map(tuple, distances.matrix(result._lead).tolist())))
+        if not self.options.align and result.metrics[result._lead].value:  # a mean across forms is no model
+            ensembles, rule = breakdown.ensembles(found, self.metrics)
+            enough = [one.size for one in ensembles if self._meets(one, str(result.gate))]
+            result = replace(result, ensembles=ensembles, ensemble_rule=rule, least_ensemble=next(iter(enough), None))
+        if all(run.steps for run in runs):  # one that stopped early keeps its last outputs
+            steps = (
+                [run.steps[min(step, len(run.steps) - 1)] for run in runs]
+                for step in range(max(len(run.steps) for run in runs))
+            )
+            try:
+                along = [scored(parts, runs[0], self.targets, self.options) for parts in steps]
+                result = replace(
+                    result,
+                    curve=breakdown.curve(along, self.metrics, self.options.align, self.options.gate or result._lead),
+                )
+            except (ValueError, KeyError) as error:
+                result = replace(
+                    result, notes=(*result.notes, f"There is no curve, since the yields do not match. {error}")
+                )
+        return result
+
+    def _meets(self, ensemble: breakdown.Ensemble, gate: str) -> bool:
+        return (
+            self.threshold is not None and gate in ensemble.metrics and ensemble.metrics[gate].value <= self.threshold
+        )
+
+    def _judged(self, result: Audit, runs: Gathered, found: Scored, distances: Distances) -> Audit:
+        gate, first, repeats = str(result.gate), next(iter(runs.finished.values())), runs.repeats
+        estimate, threshold = result.metrics[gate], self.threshold
+        diverged = doubts.divergence(runs.finished, found)
+        if not diverged and not all(math.isfinite(one.value) for one in result.metrics.values()):
+            diverged = "A deviation is not a finite number, so the training diverged."
+        misread = doubts.misread_labels(found, first)
+        voiding = (
+            []
+            if diverged
+            else list(doubts.doubts(runs.finished, found, distances, self.is_saved, bool(self.options.align)))
+        )
+        if repeats and repeats.fresh_process is False and repeats.in_caller and not verdict.is_rounding(repeats):
+            voiding.append(
+                "All seeds were trained in this one process, "
+                "so the deviation across runs may lack what differs between "
+                "processes. Pass jobs=1, or use the command line, to train each in a fresh one."
+            )
+        others = [doubts.same_function(found)]
+        if threshold is not None and estimate.value <= threshold < (estimate.high or 0.0):
+            others.append(f"{gate} is within the threshold, but its interval reaches past it. Raise runs to be sure.")
+        exceeded = None if threshold is None else not estimate.value <= threshold
+        objections = (
+            [f"{gate} is {beside(estimate.value, threshold)}, above the threshold of {threshold:g}."]
+            if exceeded
+            else []
+        )
+        objections += [*self._low_score(result), *filter(None, (diverged, misread)), *(voiding if self.strict else ())]
+        return replace(
+            result,
+            status="diverged" if diverged and result.status == "finished" else result.status,
+            exceeded=exceeded,
+            objections=tuple(objections),
+            warnings=(*filter(None, (diverged, misread)), *result.warnings, *voiding, *filter(None, others)),
+        )
+
+    def _low_score(self, result: Audit) -> Iterator[str]:
+        if self.min_score is not None and result.score and not result.score.value >= self.min_score:
+            yield (
+                f"The {result.score_name} is {beside(result.score.value, self.min_score)}, "
+                f"below the floor of {self.min_score:g}."
+            )
 
 
-def validate(runs: FinishedRuns, training: Training, metrics: Sequence[DeviationMetric], gate: str | None) -> None:
-    """Refuse, from the first run alone, what `assess` would refuse once all had been trained."""
-    _views(_read(runs.stacked(), training)[0], metrics, gate)
+def _mean(values: HostArray) -> Replicates:
+    return Replicates(float(values.mean()), (values.sum() - values) / (len(values) - 1))
 
 
-def _read(parts: Parts, training: Training) -> tuple[Parts, HostArray | None, list[str]]:
-    targets = parts.pop("targets")[0] if "targets" in parts else training.targets
-    parts, notes = completed(parts, targets) if parts and not training.is_complete else (parts, [])
-    return parts, targets, notes
-
-
-def _error(runs: FinishedRuns, prefix: str) -> str:
-    by_cause = grouped({str(name): [cause] for name, cause in runs.failures.items()})
+def _error(failures: Mapping[int | str, str], finished: int, prefix: str) -> str:
+    by_cause = grouped({str(name): [cause] for name, cause in failures.items()})
     lines = [f"{prefix}{shorten(', '.join(names), 80)}: {cause}" for cause, names in by_cause.items()]
-    kept, n = ("None finished.", "One finished and is kept, but a deviation takes two."), len(runs.finished)
-    rest = kept[n] if n < 2 else f"The {n} that finished are kept."
-    return "\n  ".join([f"{len(runs.failures)} of the runs failed. {rest}", *lines[:_CAUSES_SHOWN]])
-
-
-def _views(parts: Parts, metrics: Sequence[DeviationMetric], gate: str | None) -> dict[str, View]:
-    outputs = GivenOutputs(**{name: values for name, values in parts.items() if name != "score"})
-    views = {name: view for metric in metrics for name, view in metric.views(outputs).items()}
-    if not views:
-        raise InputError(f"No chosen metric applies to runs that give {' and '.join(parts)}. Leave metric unset.")
-    if gate is not None and gate not in views:
-        raise InputError(f"The gate {gate} is not among this audit's deviations. Choose from: {', '.join(views)}.")
-    return views
-
-
-def _identical(parts: Parts, which: list[int]) -> bool:
-    return all((values[which] == values[0]).all() for values in parts.values())
-
-
-def _about_seeds(parts: Parts, n: int, deterministic: bool | None) -> list[str]:
-    warnings = ["Two runs give no interval. Raise runs."] if n == 2 else []
-    if deterministic is False:
-        warnings.append(
-            "Two runs with one seed differ, so fixing the seed will not make this training repeat. "
-            "Look for an unseeded generator, a parallel sum or a GPU kernel."
-        )
-    elif _identical(parts, list(range(n))):
-        warnings.append(
-            "All runs are identical, so the seed changes nothing. Unless this training has no randomness, "
-            "the seed does not reach it, and a deviation of 0 says nothing."
-        )
-    return warnings
-
-
-def _no_better_than_constant(labels: HostArray, targets: HostArray) -> str | None:
-    accuracy, commonest = (labels == targets).mean(), np.unique(targets, return_counts=True)[1].max() / len(targets)
-    if accuracy > commonest or commonest == 1:
-        return None
-    return (
-        f"The labels are right on {accuracy:.0%} of the rows, and the commonest class alone on {commonest:.0%}. "
-        "The models are poor, or the labels were misread and the churn is wrong too. Check the classes' order."
-    )
-
-
-def _flips(labels: HostArray, targets: HostArray | None, rows: HostArray | None) -> tuple[Flip, ...]:
-    flips = []
-    for index in np.flatnonzero((labels != labels[0]).any(axis=0)):
-        given, counts = np.unique(labels[:, index], return_counts=True)
-        row, share = int(index if rows is None else rows[index]), float((len(labels) - counts.max()) / len(labels))
-        flips.append(
-            Flip(row, share, given[counts.argmax()].item(), None if targets is None else targets[index].item())
-        )
-    return tuple(sorted(flips, key=lambda flip: (-flip.share, flip.row)))
+    kept = ("None finished.", "One finished and is kept, but a deviation takes two.")
+    rest = kept[finished] if finished < 2 else f"The {finished} that finished are kept."
+    return "\n  ".join([f"{len(failures)} of the runs failed. {rest}", *lines[:_CAUSES_SHOWN]])

@@ -1,156 +1,200 @@
-"""What an audit finds: its fields, its tables and its plot."""
+"""An audit in words and tables. The page has more of them than the terminal."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-
-from ..._interfaces.arrays import HostArray
 from ..._interfaces.fields import shorten
 from ..._interfaces.study import Block, Grid, Heading, Picture
-from ..._measurement.result import Deviations
 from ..._measurement.statistics import Estimate
-from ..._results.codec import NOT_STORED, Record, to_jsonable
-from ..._results.folder import Arrays, RunFolder
 from ..._results.render import number
-from ..plotting import MEASURED
 from ..wording import beside, interval, table_of
+from . import plots
+from .baseline import MEANINGS as BETWEEN
+from .breakdown import Group
+from .result import Audit
 
-_FLIPS_SHOWN = {False: 5, True: 25}  # on the terminal, and on the page
-
-
-@dataclass(frozen=True)
-class Flip:
-    """A held-out row on which the runs disagree. `share` of them do not give it its most common `label`."""
-
-    row: int
-    share: float
-    label: Any
-    target: Any
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Audit(Deviations):
-    """What an audit found. The fields are those of its result.json: see docs/results.md.
-
-    metrics: each deviation's mean over pairs of runs; empty if fewer than two finished.
-    repeat, deterministic: each deviation between two runs of one seed, and whether those were identical; or None.
-    exceeded: whether the deviation `gate` is above `threshold`; None without a threshold.
-    outputs: what the finished runs gave, each an array with one row for each of `seeds`.
-    """
-
-    score: Estimate | None
-    score_name: str
-    repeat: Mapping[str, float] | None
-    deterministic: bool | None
-    gate: str | None
-    threshold: float | None
-    exceeded: bool | None
-    seeds: tuple[int | str, ...]
-    failures: Mapping[int | str, str]
-    scores: tuple[float, ...] = field(repr=False)
-    flips: tuple[Flip, ...] = field(repr=False)
-    outputs: Mapping[str, HostArray] = field(default_factory=dict, repr=False, metadata=NOT_STORED)
-    _targets: HostArray | None = field(default=None, repr=False, metadata=NOT_STORED)  # if the training gave them
-
-    _TAGS = ("exceeded", "deterministic")
-    _MEASURED = ("metrics", "score", "repeat", "seeds")
-
-    @property
-    def passed(self) -> bool:
-        """Whether every run finished, and no threshold was exceeded."""
-        return bool(self.metrics) and not self.failures and not self.exceeded
-
-    @property
-    def _quality(self) -> tuple[str, Estimate]:
-        return "score", self.score or Estimate(math.nan)
-
-    @property
-    def _verdict(self) -> str:
-        verdicts = {True: "above the threshold", False: "within the threshold", None: ""}
-        return verdicts[self.exceeded] if self.status == "finished" else self.status
-
-    @property
-    def _has_findings(self) -> bool:
-        return self.error is None or bool(self.metrics)  # it reports on the runs that finished
-
-    @property
-    def _exit_status(self) -> int:
-        return 3 if self.exceeded else super()._exit_status
-
-    def _objectives(self) -> tuple[float, float, bool]:
-        return self.metrics[self.gate or self._metric].value, self._quality[1].value, True
-
-    def _record(self) -> Record:
-        """Format 1 gives an audit the fields of a measurement too, and itself as its one row."""
-        record = super()._record() | dict.fromkeys(("gap", "optimum", "accurate", "oracle_calls", "observed_delta"))
-        record["bounds"] = dict.fromkeys(("rate", "lower", "upper"))
-        return record | {"rows": [{key: record[key] for key in record if key != "flips"} | {"study": Deviations.study}]}
-
-    def _arrays(self) -> Arrays:
-        targets = {} if self._targets is None else {"targets": np.tile(self._targets, (len(self.seeds), 1))}
-        return dict(self.outputs) | targets
-
-    def _restored(self, folder: RunFolder) -> Self:
-        outputs = folder.arrays()
-        failures = {int(name) if str(name).isdecimal() else name: cause for name, cause in self.failures.items()}
-        return replace(self, _targets=outputs.pop("targets", [None])[0], outputs=outputs, failures=failures)
-
-    def _csv_rows(self) -> list[Record]:
-        return list(to_jsonable(self.flips)) or [dict.fromkeys(Flip.__dataclass_fields__)]
+_ROWS_SHOWN = {False: 5, True: 25}  # on the terminal, and on the page
+_RELEASE_VERDICTS = {
+    None: "No seed was run twice, so seed variance cannot be told from nondeterminism.",
+    True: "One seed gave the same result twice in one process. No fresh process was tried.",
+    False: "One seed gave two different results in one process. No fresh process was tried.",
+}
 
 
 def blocks(result: Audit, page: bool) -> list[Block]:
-    table = []
-    for name, estimate in result.metrics.items():
-        cells = {"": name, "across runs": number(estimate.value), "95% interval": interval(estimate)}
-        cells |= {"one seed twice": number(result.repeat[name])} if result.repeat else {}
-        table.append(cells | {"meaning": result.meanings[name]})
-    if score := result.score:
-        cells = {"": result.score_name, "across runs": number(score.value), "95% interval": interval(score)}
-        table.append(cells | {"meaning": "mean over the runs"})
-    reading = f"Each deviation is a mean over the pairs of {len(result.seeds)} runs. {_seeds(result)}"
-    found: list[Block] = [Grid(table_of(table)), reading]
-    if result.gate and result.exceeded is not None:
-        value = beside(result.metrics[result.gate].value, result.threshold)
-        side = "above" if result.exceeded else "within"
-        found.append(f"Gate: {result.gate} is {value}, {side} the threshold of {result.threshold:g}.")
+    found: list[Block] = [
+        finding(result),
+        _table(result),
+        *(result.verdict or [_RELEASE_VERDICTS[result.deterministic]]),
+    ]
+    found += _gate(result)
     if page and result.failures:  # the terminal gets them as the error
         failures = [(name, shorten(" ".join(cause.split()), 140)) for name, cause in result.failures.items()]
         found += [Heading("Runs that failed, and are left out"), Grid([("run", "error"), *failures])]
-    if result.flips:
-        rows = [
-            (f.row, f"{f.share:.0%}", _label(f.label), _label(f.target)) for f in result.flips[: _FLIPS_SHOWN[page]]
-        ]
-        found.append(Heading(f"The rows whose label flips most ({len(result.flips)} flip at all; see rows.csv)"))
-        found.append(Grid([("row", "runs that disagree", "usual label", "target"), *rows]))
-    return [*found, Picture("scores", partial(_draw, result), (7, 3))] if result.score else found
+    if result.matrix and result.metrics[result._lead].value:
+        found.append(Picture("pairs", partial(plots.draw_matrix, result), (6.4, 5)))
+    found += _groups(result, "class", result.classes if page else (), page)
+    found += [*_groups(result, "group", result.groups, page), *_curve(result)]
+    found += [*_ensembles(result), *_baseline(result), *_rows(result, page)]
+    if result.score:
+        found.append(Picture("scores", partial(plots.draw_scores, result), (7, 3)))
+    if page and result.libraries:
+        found += [Heading("Libraries in the training's process"), ", ".join(map(" ".join, result.libraries.items()))]
+    return found
 
 
-def _seeds(result: Audit) -> str:
-    if result.deterministic is None:
-        return "No seed was run twice, so seed variance cannot be told from nondeterminism."
-    if result.deterministic and not any(estimate.value for estimate in result.metrics.values()):
-        return "One seed gave the same result twice."
-    if result.deterministic:
-        return "One seed gave the same result twice, so the differences come from the seed."
-    return "One seed gave two different results: about that much remains even with a fixed seed."
+def finding(result: Audit) -> str:
+    lead, count = result._lead, len(result.seeds)
+    value, at = (
+        result.metrics[lead].value,
+        f", at a mean {result.score_name} of {number(result.score.value)}" if result.score else "",
+    )
+    if result.status == "diverged":
+        return f"The training diverged, so the deviations between its {count} runs mean nothing."
+    if result.meanings[lead].startswith("share of rows"):
+        return (
+            f"Two runs give different labels to {_percent(value)} of the rows{at}. "
+            f"That is a mean over the pairs of {count} runs."
+        )
+    return f"The {result.meanings[lead]} is {number(value)}{at}. That is a mean over the pairs of {count} runs."
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def _table(result: Audit) -> Grid:
+    table = []
+    for name, estimate in result.metrics.items():
+        if name in BETWEEN:
+            continue
+        cells = {"": name, "across runs": number(estimate.value), "95% interval": interval(estimate)}
+        cells |= {"one seed twice": number(result.repeat.get(name))} if result.repeat else {}
+        table.append(cells | {"meaning": result.meanings[name]})
+    if score := result.score:
+        cells = {"": result.score_name, "across runs": number(score.value), "95% interval": interval(score)}
+        table.append(cells | {"meaning": f"mean over the runs; the lowest is {number(min(result.scores))}"})
+    return Grid(table_of(table))
+
+
+def _gate(result: Audit) -> list[str]:
+    study, reasons = result.config.get("study", {}), list(result.objections)
+    if result.threshold is None and study.get("min_score") is None and not study.get("strict"):
+        return []
+    gate = str(result.gate)
+    limit = (
+        f"{gate} is {beside(result.metrics[gate].value, result.threshold)}, "
+        f"{'above' if result.exceeded else 'within'} the threshold of {result.threshold or 0:g}."
+    )
+    if not result.passed:
+        reasons += [limit] if result.exceeded and not reasons else []
+        reasons += [f"{len(result.failures)} of the runs failed."] if result.failures else []
+        return [f"Gate not passed: {' '.join(reasons)}"]
+    met = [] if result.threshold is None else [limit]
+    met += [] if study.get("min_score") is None else [f"The {result.score_name} is at least {study['min_score']:g}."]
+    return [" ".join(["Gate:", *met, *(["No warning voids the number."] if study.get("strict") else [])])]
+
+
+def _groups(result: Audit, kind: str, groups: Sequence[Group], page: bool) -> Iterator[Block]:
+    if not groups:
+        return
+    name = "churn" if result.flips or not result.movers else "mean difference"
+    rows: list[Any] = [
+        (_label(g.name), g.rows, g.deviation.value, interval(g.deviation), g.score)
+        for g in groups[: 100 if page else 10]
+    ]
+    yield Heading(
+        f"{name.capitalize()} by {kind}, the largest first"
+        + (f" ({len(rows)} of {len(groups)})" if groups[len(rows) :] else "")
+    )
+    width = 5 if any(group.score is not None for group in groups) else 4
+    yield Grid([row[:width] for row in [(kind, "rows", name, "95% interval", result.score_name), *rows]])
+
+
+def _rows(result: Audit, page: bool) -> Iterator[Block]:
+    if flips := result.flips[: _ROWS_SHOWN[page]]:
+        yield Heading(f"The rows whose label flips most ({len(result.flips)} flip at all; see rows.csv)")
+        rows = [(_label(flip.row), f"{flip.share:.0%}", _label(flip.label), _label(flip.target)) for flip in flips]
+        yield Grid([("row", "runs that disagree", "usual label", "target"), *rows])
+    elif movers := result.movers[: _ROWS_SHOWN[page]]:
+        yield Heading("The rows whose prediction moves most (see rows.csv)")
+        yield Grid(
+            [
+                ("row", "standard deviation", "mean", "target"),
+                *((_label(m.row), m.spread, m.mean, m.target) for m in movers),
+            ]
+        )
+
+
+def _curve(result: Audit) -> Iterator[Block]:
+    if curve := result.curve:
+        values = [estimate.value for estimate in curve.deviation]
+        yield Heading("Along the training")
+        yield (
+            f"{curve.metric} is {number(values[0])} at the first of {len(values)} yields and "
+            f"{number(values[-1])} at the last. "
+            f"It is largest, {number(max(values))}, at yield {values.index(max(values)) + 1}."
+        )
+        yield Picture("curve", partial(plots.draw_curve, result), (10, 3.6))
+
+
+def _ensembles(result: Audit) -> Iterator[Block]:
+    names = [
+        name for name in (result._metric, result._lead) if result.ensembles and name in result.ensembles[0].metrics
+    ]
+    if not names:
+        return
+    name, score = names[0], result.score and result.score.value
+    rows = [
+        (1, len(result.seeds), result.metrics[name], score),
+        *((e.size, e.count, e.metrics[name], e.score) for e in result.ensembles),
+    ]
+    width = 5 if result.ensembles[0].score is not None else 4
+    table: list[Any] = [(size, count, estimate.value, interval(estimate), mean) for size, count, estimate, mean in rows]
+    yield Heading(f"Ensembles of these runs; each predicts {result.ensemble_rule}")
+    yield Grid([row[:width] for row in [("size", "ensembles", name, "95% interval", result.score_name), *table]])
+    if result.exceeded and name == result.gate:
+        least = next((one for one in result.ensembles if one.size == result.least_ensemble), None)
+        if least is None:
+            yield (
+                f"No ensemble of up to {result.ensembles[-1].size} runs meets the threshold. "
+                "More runs would try larger ones."
+            )
+        else:
+            high = least.metrics[name].high
+            doubt = (
+                ""
+                if high is not None and high <= (result.threshold or 0)
+                else f" With {least.count} ensembles that is uncertain: raise runs to be sure."
+            )
+            yield f"The least ensemble that meets the threshold has {least.size} runs.{doubt}"
+
+
+def _baseline(result: Audit) -> Iterator[Block]:
+    if not (baseline := result.baseline):
+        return
+    between = {name: estimate for name, estimate in result.metrics.items() if name in BETWEEN}
+    rows = [
+        (n, e.value, interval(e), number(baseline.own[n]) if baseline.own else "-", result.meanings[n])
+        for n, e in between.items()
+    ]
+    changes: list[tuple[str, Estimate | None, str]] = [
+        (f"change in {result.score_name}", baseline.score_change, "the new runs' mean, less the baseline's"),
+        ("change in deviation", baseline.stability_change, "the new runs' among themselves, less the baseline's"),
+    ]
+    rows += [(name, e.value, interval(e), "", meaning) for name, e, meaning in changes if e]
+    yield Heading(f"Against the baseline ({baseline.runs} run{'s' if baseline.runs > 1 else ''})")
+    yield Grid([("", "value", "95% interval", "baseline's own seeds", "meaning"), *rows])
+    outcomes = {
+        True: "The new runs differ from the baseline by more than the seed explains",
+        False: "The new runs cannot be told from the baseline",
+        None: "There are too few runs to tell the new ones from the baseline",
+    }
+    yield f"{outcomes[baseline.differs]} (p = {baseline.p_value:.2g}, by a permutation test over the runs)."
 
 
 def _label(label: object) -> str:
     if isinstance(label, float):
         return f"{label:.15g}"
     return "-" if label is None else shorten(" ".join(str(label).split()), 40)
-
-
-def _draw(result: Audit, figure: Any) -> None:
-    axes, seeded, name = figure.subplots(), bool(result.config["study"]["train"]), result.score_name
-    axes.plot(result.seeds if seeded else range(len(result.scores)), result.scores, "o", color=MEASURED, markersize=4)
-    axes.axhline(result._quality[1].value, color=MEASURED, linewidth=1, label="mean")
-    axes.set(xlabel="seed" if seeded else "run", ylabel=name, title=f"Each run's {name}")
-    axes.locator_params(axis="x", integer=True)
-    axes.grid(alpha=0.25)
-    figure.legend(loc="outside right upper", fontsize=8)

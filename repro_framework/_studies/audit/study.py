@@ -1,46 +1,53 @@
-"""study=audit, which finds the user's training from the command line's words."""
+"""study=audit, and the base of the other studies that can take a training."""
 
-import importlib
-import sys
-from dataclasses import dataclass
-from functools import partial, reduce
-from pathlib import Path
-from typing import Any, cast
+from dataclasses import dataclass, fields, replace
 
 from ..._interfaces.dataset import Dataset
 from ..._interfaces.errors import InputError
-from ..._interfaces.fields import format_value, option, shorten
-from ..._interfaces.study import Block, Study
+from ..._interfaces.fields import option
+from ..._interfaces.study import Block
+from ..._measurement.description import changed_keys
 from ..._measurement.spec import Spec
-from ..._registry.files import cause_of, import_file
-from .estimator import is_estimator, trainer
-from .parts import PartName, targets_of
-from .report import Audit, blocks
-from .runs import Training
-from .saved import load_array, saved_runs
-from .supplier import TrainingSupplier
+from ..supplier import Supplier
+from .options import TrainingOptions
+from .report import blocks
+from .result import Audit
+from .supplier import DEFAULT_RUNS, TrainingSupplier
 
 
 @dataclass(frozen=True, kw_only=True)
-class AuditStudy(Study):
-    """Your own training: a function of a seed, a scikit-learn estimator, or saved runs."""
+class AuditStudy(TrainingOptions):
+    """Your own training: a function of a seed, a scikit-learn estimator, a command, or saved runs."""
 
-    train: str | None = option(None, "FILE.py:NAME or MODULE:NAME of a function of a seed, or of an estimator")
-    files: str | tuple[str, ...] = option((), "saved runs instead: .npy or .npz files or patterns, one file a run")
-    targets: str | None = option(None, "a .npy file with the true value of each predicted row")
-    returns: PartName | None = option(None, "what a bare array is: parameters, predictions or labels")
+    files: str | tuple[str, ...] = option(
+        (), "saved runs instead: files or patterns, one file a run, or audits' folders"
+    )
+    experiment: str | None = option(None, "saved runs instead: the MLflow experiment whose runs have study.read")
+    filter: str | None = option(None, "which of that experiment's runs, in MLflow's search syntax")
+    baseline: str | tuple[str, ...] = option(
+        (), "an earlier audit's folder, or saved runs, to compare the new ones with"
+    )
+    groups: str | None = option(None, "a subgroup for each predicted row: a column, or a file")
     threshold: float | None = option(None, "the most deviation to accept; above it, the exit status is 3", minimum=0)
-    gate: str | None = option(None, "the deviation that the threshold is for, such as churn; unset, the first")
+    min_score: float | None = option(None, "the least mean score to accept")
+    strict: bool = option(False, "also fail on any warning that voids the number")
 
     name = "audit"
     result_type = Audit
-    defaults = {"runs": 20, "data.standardize": False}  # an estimator gets the rows as they are
+    defaults = {"runs": DEFAULT_RUNS, "data.standardize": False}  # an estimator gets the rows as they are
 
     def check(self, runs: TrainingSupplier) -> None:
-        _ = runs.training
+        if sum(map(bool, (self.train, self.command, self.files, self.experiment))) != 1:
+            raise InputError(
+                "study=audit needs one of study.train=train.py:function, study.command, "
+                "'study.files=\"runs/*.npy\"' and study.experiment."
+            )
+        if (self.experiment and not self.read) or (self.filter and not self.experiment):
+            raise InputError("MLflow's runs are chosen by study.experiment, with study.read naming their artifact.")
+        runs.check()
 
     def run(self, runs: TrainingSupplier) -> Audit:
-        return cast(Audit, runs.measure())
+        return runs.audit()
 
     def report(self, result: Audit) -> list[Block]:
         return blocks(result, page=False)
@@ -48,46 +55,37 @@ class AuditStudy(Study):
     def page(self, result: Audit) -> list[Block]:
         return blocks(result, page=True)
 
-    def _supplier(self, spec: Spec, data: Dataset | None) -> TrainingSupplier:
-        return TrainingSupplier(spec, self, partial(self._training, data), data)
+    def _supplier(self, spec: Spec, data: Dataset | None, given_keys: set[str]) -> TrainingSupplier:
+        return TrainingSupplier(spec, self, data)
 
     def _title(self, runs: TrainingSupplier) -> str:
-        source = f"study.train={self.train}" if self.train else f"study.files={shorten(format_value(self.files), 60)}"
-        return f"{source} {runs.title()}".strip()
+        return runs.title()
 
-    def _training(self, data: Dataset | None) -> Training:
-        if bool(self.train) == bool(self.files):
-            raise InputError("study=audit needs one of study.train=train.py:function and 'study.files=\"runs/*.npy\"'.")
-        targets = targets_of(load_array(self.targets, "study.targets")) if self.targets else None
-        train = self._imported() if self.train else None
-        if is_estimator(train) and data is None:
-            raise InputError(
-                f"study.train={self.train} is an estimator, so it needs data. Add data=file data.path=...."
-            )
-        if data is None:
-            return Training(train=train, saved=saved_runs(self.files, self.targets), targets=targets)
-        if not is_estimator(train):
-            raise InputError(
-                f"{data} is only for an estimator; a function or saved runs bring their own. Leave it out."
-            )
-        fitted, held_out = data.split(data.load())
-        train = trainer(train, (fitted.features, fitted.targets), (held_out.features, held_out.targets))
-        return Training(train=train, targets=targets, rows=held_out.rows, notes=held_out.notes, is_complete=True)
 
-    def _imported(self) -> Any:
-        place, _, name = str(self.train).rpartition(":")
-        if not place or not name:
-            raise InputError(f"study.train must be FILE.py:NAME or MODULE:NAME; got {self.train}.")
-        if place.endswith(".py") and not Path(place).is_file():
-            raise InputError(f"study.train names {place}, which is not a file. Check the path.")
-        sys.path.append(str(Path.cwd()))
-        try:
-            module = import_file(Path(place)) if place.endswith(".py") else importlib.import_module(place)
-            training = reduce(getattr, name.split("."), module)
-        except (Exception, SystemExit) as error:
-            raise InputError(f"study.train={self.train} failed to load. {cause_of(error)}") from None
-        if not (callable(training) or is_estimator(training)):
-            raise InputError(
-                f"study.train={self.train} is a {type(training).__name__}. Name a function or an estimator."
-            )
-        return training
+@dataclass(frozen=True, kw_only=True)
+class EngineOrTraining(TrainingOptions):
+    """A study that takes its runs from the engine, unless it is given a training."""
+
+    def _supplier(self, spec: Spec, data: Dataset | None, given_keys: set[str]) -> TrainingSupplier | None:
+        """A training takes fewer runs than the engine, and its rows as they are."""
+        if not (self.train or self.command):
+            return None
+        if "runs" not in given_keys and spec.runs == Spec.runs:
+            spec = replace(spec, runs=DEFAULT_RUNS)
+        is_as_given = data is None or "data.standardize" in given_keys
+        return TrainingSupplier(spec, self, data if data is None or is_as_given else replace(data, standardize=False))
+
+    def _check_training(self, runs: Supplier, *own_keys: str) -> bool:
+        """Whether it has a training. Without one, the keys that are for it are refused."""
+        if isinstance(runs, TrainingSupplier):
+            if runs.spec.runs < 3:
+                raise InputError(f"{self} cannot tell two deviations apart on runs=2. Raise runs.")
+            runs.check()
+            return True
+        keys = [*own_keys, *(key.name for key in fields(TrainingOptions))]
+        if given := [key for key in changed_keys(self) if key.partition(".")[2] in keys]:
+            raise InputError(f"{given[0]} is for your own training. Add study.train or study.command, or leave it out.")
+        return False
+
+    def _title(self, runs: Supplier) -> str:
+        return runs.title()

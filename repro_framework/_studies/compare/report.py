@@ -45,20 +45,28 @@ class Pair:
     second: int
     deviation: Order
     gap: Order
+    score: Order | None = None  # for variants of a training, whose `gap` is the opposite
+    seconds: Order | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Standings(StudyResult):
-    """`methods` are the entries in order, `rows` their Results, and `pairs` compares each two that finished."""
+    """`methods` are the entries in order, `rows` their Results, and `pairs` compares each two that finished.
+
+    For variants of a training, `rows` are Audits, and `choice` names the cheapest within the limits, if there is one.
+    """
 
     methods: tuple[Method, ...]
     pairs: tuple[Pair, ...]
+    choice: str | None = None
 
     _MEASURED = ()
 
     def headline(self) -> str:
         """Return the methods on the frontier."""
         frontier = [method.name for method in self.methods if method.frontier]
+        if self.choice:
+            return f"cheapest within the limits: {self.choice}"
         return f"frontier: {'; '.join(frontier)}" if frontier else "every method diverged"
 
     def _csv_rows(self) -> list[Record]:
@@ -82,12 +90,12 @@ def blocks(result: Standings) -> list[Block]:
             cells |= cells_of(row, result.rows) | {quality: quality_value(row)}
             cells |= {f"{uncertainty_heading([row])} ": interval(gap)} if sampled else {}
         cells |= {"calls": str(row.oracle_calls), "   ": row._verdict} if row else {"calls": "-", "   ": "not run"}
-        table.append(cells | {"    ": _standing(method)})
+        table.append(cells | {"    ": standing(method)})
     picture = Picture("compare", partial(_draw, result), (10, max(5.5, 0.21 * len(table) + 1)))
     return [Grid(table_of(table)), _conclusion(result), *_ties(result), _PAIRED if sampled else _SUPREMA, picture]
 
 
-def _standing(method: Method) -> str:
+def standing(method: Method) -> str:
     better = [str(place + 1) for place in method.beaten_by]
     better[_MOST_NAMED:] = ["..."] if better[_MOST_NAMED:] else []
     return "frontier" if method.frontier else f"beaten by {', '.join(better)}" if better else ""

@@ -1,6 +1,6 @@
 """study=compare, and its Python function."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, cast
@@ -8,7 +8,7 @@ from typing import Any, cast
 from ..._interfaces.algorithm import Algorithm
 from ..._interfaces.errors import InputError
 from ..._interfaces.fields import option, shorten
-from ..._interfaces.study import Block, Study
+from ..._interfaces.study import Block
 from ..._measurement.adversary import with_one_search
 from ..._measurement.comparison import Comparison
 from ..._measurement.description import changed_keys
@@ -19,37 +19,61 @@ from ..._measurement.preparation import prepare
 from ..._measurement.result import Result
 from ..._measurement.spec import Spec
 from ..._measurement.statistics import order
+from ..audit.api import run_on_training
+from ..audit.study import EngineOrTraining
+from ..audit.supplier import TrainingSupplier
 from ..execution import run_study
 from ..supplier import Supplier, check_measurements
 from ..wording import grouped
 from .entries import EXAMPLE, Entry, entries_of
 from .report import Method, Pair, Standings, blocks
+from .variants import blocks as variant_blocks
+from .variants import compare_variants
 
 DEFAULT_METHODS = ("paper", "gd", "nesterov", "heavy_ball", "adagrad", "adam", "svrg", "regularized")
+_VARIANTS = "For example, 'study.variants={base:{},long:{epochs:10}}'."
 
 
-def compare(methods: Sequence[Algorithm | str] = (), **measurement: Any) -> Standings:
-    """Run several methods or settings at equal oracle calls and on the same draws, and return their Standings.
+def compare(
+    methods: Any = (), X: Any = None, y: Any = None, *, variants: Mapping[str, Any] | None = None, **measurement: Any
+) -> Standings:
+    """Run several methods at equal oracle calls, or variants of your own training, and return their Standings.
 
     Args:
         methods: Instances, or names with any settings, as in "adam algo.step=0.01,0.1". Unset, `algo` and eight more.
-        measurement: The arguments of `measure`. `oracle` is "minibatch" and `fn` "logistic" unless given.
+            Or, with `variants`, your own function, estimator or command, as for `audit`, whose keys then apply.
+        X, y: An estimator's rows and targets.
+        variants: By name, each variant's keyword arguments, parameters or placeholders: {"long": {"epochs": 10}}.
+        measurement: For methods, the arguments of `measure`. `oracle` is "minibatch" and `fn` "logistic" unless given.
     """
-    return cast(Standings, run_study(Compare(methods=cast(Any, methods)), **measurement))
+    if variants is not None or callable(methods) or hasattr(methods, "fit"):
+        return cast(Standings, run_on_training(Compare, methods, X, y, variants=variants, **measurement))
+    return cast(Standings, run_study(Compare(methods=methods), **measurement))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Compare(Study):
-    """Run several methods or settings at equal oracle calls, and plot deviation against gap."""
+class Compare(EngineOrTraining):
+    """Run several methods at equal oracle calls, or variants of your own training, side by side."""
 
     methods: tuple[str | Algorithm, ...] = option(
         (), 'names, each with any settings: [gd,"adam algo.step=0.01"]; unset, algo and the built-in ones', hint=EXAMPLE
     )
+    variants: Mapping[str, Any] | None = option(None, "of your own training, by name", hint=_VARIANTS)
+    threshold: float | None = option(None, "the most deviation to accept in a variant", minimum=0)
+    min_score: float | None = option(None, "the least mean score to accept in a variant")
 
     result_type = Standings
     defaults = {"oracle": "minibatch", "fn": "logistic"}
 
     def check(self, runs: Supplier) -> None:
+        if self._check_training(runs, "variants", "threshold", "min_score"):
+            variants = self.variants or {}
+            are_settings = all(isinstance(own, Mapping) for own in variants.values())
+            if self.methods or not are_settings or not 2 <= len(variants) <= MOST_ENTRIES:
+                raise InputError(
+                    f"Your own training needs 2 to {MOST_ENTRIES} named variants, and no methods. {_VARIANTS}"
+                )
+            return
         if not self.methods:  # the record says what ran
             runs.job.config["study"]["methods"] = (runs.spec.algo.name, *DEFAULT_METHODS)
         methods = self._methods(runs.spec)
@@ -64,6 +88,8 @@ class Compare(Study):
             raise InputError("study=compare cannot tell methods apart on runs=2. Raise runs.")
 
     def run(self, runs: Supplier) -> Standings:
+        if isinstance(runs, TrainingSupplier):
+            return compare_variants(runs, {str(name): own for name, own in (self.variants or {}).items()})
         base, methods = runs.spec, self._methods(runs.spec)
         rows: dict[Spec, Result] = {}
         for place, (spec, method) in enumerate(methods.items()):
@@ -86,7 +112,7 @@ class Compare(Study):
         return Standings(methods=judged, pairs=pairs, rows=tuple(rows.values()), warnings=tuple(warnings), notes=notes)
 
     def report(self, result: Standings) -> list[Block]:
-        return blocks(result)
+        return variant_blocks(result) if result.config["study"].get("variants") else blocks(result)
 
     def _title(self, runs: Supplier) -> str:
         return " ".join(word for word in runs.title().split(" ") if not word.startswith("algo="))

@@ -31,6 +31,11 @@ _FRESH_BATCHES = 3
 _BUDGET, _BUDGET_OF_A_GROWING_COST = 2**18, 2**11
 _FIRST_FRESH_SEED = 1000  # past the seeds that a user is likely to check with
 _ROUNDS = 8
+_NOT_A_TRAINING = (
+    "study=tune cannot know the settings of your own training. Name the ones to try, "
+    "and study=compare picks the cheapest: "
+    "study=compare 'study.variants={base:{},long:{epochs:10}}' study.threshold=0.01"
+)
 
 
 def tune(
@@ -43,6 +48,8 @@ def tune(
         budget, hold: The largest T to try, and the keys to keep at your value, such as "algo.step".
         keys: The arguments of `measure`. Unless given, `oracle` is "minibatch", `fn` "logistic" and `eps` 0.01.
     """
+    if callable(target) or hasattr(target, "fit"):
+        raise InputError(_NOT_A_TRAINING)
     return cast(Tuning, run_study(Tune(target=target, gate=gate, budget=budget, hold=cast(Any, hold)), **keys))
 
 
@@ -54,6 +61,8 @@ class Tune(Study):
     gate: str | None = option(None, "the deviation that the target is for, such as churn; unset, the first")
     budget: int | None = option(None, "the largest T to try; unset, 2^18", minimum=1, maximum=1e7)
     hold: tuple[str, ...] = option((), "keys to keep at your value", hint="For example, study.hold=[oracle.sampling].")
+    train: str | None = option(None, "not here: study=compare tries variants of your own training")
+    command: str | None = option(None, "not here either")
 
     result_type = Tuning
     defaults = {"oracle": "minibatch", "fn": "logistic", "eps": 0.01, "engine": "compiled"}
@@ -62,6 +71,8 @@ class Tune(Study):
         return {"T", *_tunable(runs.spec.oracle)} - set(self.hold)
 
     def check(self, runs: Supplier) -> None:
+        if self.train or self.command:
+            raise InputError(_NOT_A_TRAINING)
         base = runs.spec
         # Another job of the same sweep may have an oracle that offers the key.
         oracles: list[Any] = [base.oracle, *(entry.component() for entry in installed().options("oracle").values())]

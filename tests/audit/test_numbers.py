@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import combinations, count
 
 import numpy as np
@@ -6,16 +7,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.special import expit, softmax
-from sklearn.cluster import KMeans
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Ridge, SGDClassifier, SGDRegressor
 from sklearn.metrics import log_loss, r2_score
+from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
-from repro_framework import InputError, audit
+import repro_framework as rf
+from repro_framework import InputError
 from repro_framework._interfaces.dataset import choose_rows
+
+audit = partial(rf.audit, repeats=0)  # test_repeats.py has the fresh processes
 
 
 def weights(seed):
@@ -146,7 +150,7 @@ def test_a_failed_run_is_listed_by_seed_and_the_others_are_kept():
     found = audit(train, runs=7)
     assert (found.seeds, found.passed, found.deterministic) == ((1, 3, 6), False, True)
     assert values(found) == values(audit([weights(seed) for seed in found.seeds]))
-    causes = {0: "MemoryError: out of memory (test_audit.py, line", 2: "NaN", 4: "same shapes", 5: "NoneType"}
+    causes = {0: "MemoryError: out of memory (test_numbers.py, line", 2: "NaN", 4: "same shapes", 5: "NoneType"}
     assert {seed: causes[seed] in cause for seed, cause in found.failures.items()} == dict.fromkeys(causes, True)
 
 
@@ -198,7 +202,7 @@ def test_the_gate_judges_the_value_and_warns_if_the_interval_reaches_past_it():
         (([[0, 1], [1, 1]],), {"y": ["a", "b"]}, "both be words, or both be numbers"),
         (([weights(0)],), {}, "two or more saved runs"),
         ((Ridge(),), {}, "needs X and y"),
-        ((KMeans(), np.eye(8), np.arange(8)), {}, "neither a scikit-learn classifier nor a regressor"),
+        ((KernelDensity(), np.eye(8), np.arange(8)), {}, "no scikit-learn classifier, regressor"),
     ],
 )
 def test_bad_input_is_refused(arguments, keys, message):

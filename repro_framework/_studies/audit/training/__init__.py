@@ -1,0 +1,1 @@
+"""Gets runs from the user's function, estimator, command or files."""
