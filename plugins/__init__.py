@@ -7,6 +7,7 @@ from .algorithms.coefficient_table import CoefficientTable
 from .algorithms.gradient_descent import GradientDescent
 from .algorithms.momentum import HeavyBall, Nesterov, Regularized
 from .algorithms.paper import Paper
+from .algorithms.saga import Saga
 from .algorithms.sample_mean import SampleMean
 from .algorithms.svrg import Svrg
 from .files.file import File
@@ -14,10 +15,13 @@ from .instances.information import Estimation, Population
 from .instances.nonsmooth import FiniteSumLadder, Nonsmooth, NonsmoothSc, Warmup
 from .instances.smooth import Smooth, SmoothSc
 from .learning.datasets import BreastCancer, Diabetes, Digits
+from .learning.linear_loss import LinearLoss
 from .learning.linear_model import Absolute, Hinge, LeastSquares, Logistic
 from .learning.mlp import Mlp
 from .learning.softmax import Softmax
 from .metrics import Loss, Parameter, Prediction
+from .models.api import from_jax, from_optax, from_torch, from_torch_optimizer
+from .oracles.delayed import Delayed
 from .oracles.inexact import Exact, Global, Init, Nonstochastic, Stochastic
 from .oracles.minibatch import Component, Minibatch
 from .oracles.mixed import Mixed
@@ -32,6 +36,7 @@ __all__ = [
     "BreastCancer",
     "CoefficientTable",
     "Component",
+    "Delayed",
     "Diabetes",
     "Digits",
     "Estimation",
@@ -44,6 +49,7 @@ __all__ = [
     "Hinge",
     "Init",
     "LeastSquares",
+    "LinearLoss",
     "Logistic",
     "Loss",
     "Minibatch",
@@ -61,6 +67,7 @@ __all__ = [
     "Regularized",
     "Reorder",
     "Rounding",
+    "Saga",
     "SampleMean",
     "Smooth",
     "SmoothSc",
@@ -68,16 +75,21 @@ __all__ = [
     "Stochastic",
     "Svrg",
     "Warmup",
+    "from_jax",
+    "from_optax",
+    "from_torch",
+    "from_torch_optimizer",
 ]
 
 
 @hookimpl
 def repro_components() -> list[type]:
     return [
-        *(Stochastic, Nonstochastic, Init, Exact, Component, Global, Minibatch, Rounding, Reorder, Mixed),
+        *(Stochastic, Nonstochastic, Init, Exact, Component, Global, Minibatch, Rounding, Reorder, Mixed, Delayed),
         *(Smooth, SmoothSc, Nonsmooth, NonsmoothSc, Warmup, FiniteSumLadder, Estimation, Population),
         *(Quadratic, Logistic, Hinge, LeastSquares, Absolute, Softmax, Mlp),
         *(Paper, GradientDescent, Nesterov, HeavyBall, Regularized, Adagrad, Adam, Svrg, SampleMean, CoefficientTable),
+        Saga,
         *(Parameter, Prediction, Loss),
         *(BreastCancer, Diabetes, Digits, File),
         *THEOREMS,

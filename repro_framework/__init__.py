@@ -16,7 +16,7 @@ from ._interfaces.errors import ContractError, InputError
 from ._interfaces.fields import option
 from ._interfaces.function import Constants, FiniteSum, Function, FunctionClass, HardInstance, Predictor
 from ._interfaces.metric import DeviationMetric, Outputs, View, squared_distance
-from ._interfaces.oracle import Oracle, Query
+from ._interfaces.oracle import Oracle, Query, StatefulOracle
 from ._interfaces.setting import ErrorKind, Setting
 from ._interfaces.study import Block, Grid, Heading, Picture, Runs, Study
 from ._interfaces.theorem import Bounds, Case, Term, Theorem
@@ -76,6 +76,7 @@ __all__ = [
     "Setting",
     "Standings",
     "State",
+    "StatefulOracle",
     "Study",
     "StudyResult",
     "Table",

@@ -9,24 +9,37 @@ from itertools import product
 import numpy as np
 
 from .._interfaces.algorithm import Algorithm, State
-from .._interfaces.arrays import Array
+from .._interfaces.arrays import Array, namespace
 from .._interfaces.function import Constants, Function
 from .batched import Call
-from .fixtures import DIMENSION, RUNS, UPDATES, Failed, SmallQuadratic, normal, require, settings
+from .fixtures import DIMENSION, RUNS, UPDATES, Failed, SmallQuadratic, normal, require, same_state, settings
 
-_FULL_COST = 3
+_FULL_COST, _BATCH = 3, 2
 _ENOUGH_UPDATES = 256  # to pass the end of an epoch or a warm-up
 _SCALES = np.array([1e-6, 1e-2, 1.0, 1e2, 1e6])[:, None]  # one for each run, to pass any threshold in the method
 
 
 @dataclass
 class _NoisyGradients:
-    """Noisy gradients, which also stand in for the Sample. Each run's noise is its own."""
+    """Noisy gradients, which also stand in for the Sample. Each run's noise and rows are its own."""
 
     f: Function
     noise: Array
+    drawn: Array
     update: int = 0
     calls: int = 0
+
+    terms = _FULL_COST * _BATCH
+    parameter_shapes = ((DIMENSION,),)
+
+    @property
+    def rows(self) -> Array:
+        return self.drawn[:, self.update % UPDATES, :]
+
+    def row_gradients(self, x: Array) -> Array:
+        xp = namespace(x)
+        tilts = xp.astype(self.rows, x.dtype)[:, :, None] * self.noise[:, :1, :] / self.terms
+        return self.gradient(x)[:, None, :] + tilts - xp.mean(tilts, axis=1, keepdims=True)
 
     def sample(self) -> "_NoisyGradients":
         return self
@@ -43,21 +56,20 @@ class _NoisyGradients:
 def calls(algorithm: Algorithm) -> Iterator[Call]:
     yield Call("update", partial(_last_iterate, algorithm), SmallQuadratic(), _inputs(), (DIMENSION,))
     inputs = _inputs()
-    scaled = {"x0": inputs["x0"] * _SCALES, "noise": inputs["noise"] * _SCALES[:, :, None]}
+    scaled = inputs | {"x0": inputs["x0"] * _SCALES, "noise": inputs["noise"] * _SCALES[:, :, None]}
     yield Call("update", partial(_last_iterate, algorithm), SmallQuadratic(), scaled, (DIMENSION,))
 
 
 def keeps_its_state(algorithm: Algorithm) -> None:
     """The engine replaces the iterate when it projects, and holds on to earlier ones."""
     inputs, algorithm = _inputs(), _resolved(algorithm, _calls_for(algorithm))
-    gradients, state = _NoisyGradients(SmallQuadratic(), inputs["noise"]), algorithm.init(inputs["x0"])
+    gradients, state = _on_a_quadratic(inputs), algorithm.init(inputs["x0"])
     for gradients.update in range(algorithm.count_updates(_calls_for(algorithm), _FULL_COST)):
         require(isinstance(state, State), "init and update must return a State, or a dataclass derived from it.")
         before = deepcopy(state)
         following = algorithm.update(replace(state, x=state.x), gradients, 0.1)
         for name, value in vars(state).items():
-            old = getattr(before, name)
-            kept = np.array_equal(value, old) if isinstance(value, np.ndarray) else repr(value) == repr(old)
+            kept = same_state(value, getattr(before, name))
             require(kept, f"update changes state.{name} in place. Return a new State that holds new arrays.")
         state = following
 
@@ -80,7 +92,7 @@ def plans(algorithm: Algorithm) -> None:
 def budget(algorithm: Algorithm) -> None:
     for T in (UPDATES, 50, _calls_for(algorithm)):
         inputs = _inputs()
-        gradients = _NoisyGradients(SmallQuadratic(), inputs["noise"])
+        gradients = _on_a_quadratic(inputs)
         _run(algorithm, gradients, inputs["x0"], T)
         require(
             gradients.calls <= T,
@@ -105,11 +117,16 @@ def _resolved(algorithm: Algorithm, T: int) -> Algorithm:
 
 
 def _inputs() -> dict[str, Array]:
-    return {"x0": normal(RUNS, DIMENSION), "noise": normal(RUNS, UPDATES, DIMENSION, seed=1)}
+    rows = np.random.default_rng(0).integers(_NoisyGradients.terms, size=(RUNS, UPDATES, _BATCH))
+    return {"x0": normal(RUNS, DIMENSION), "noise": normal(RUNS, UPDATES, DIMENSION, seed=1), "rows": rows}
 
 
-def _last_iterate(algorithm: Algorithm, f: Function, x0: Array, noise: Array) -> Array:
-    return _run(algorithm, _NoisyGradients(f, noise), x0, _calls_for(algorithm))
+def _on_a_quadratic(inputs: dict[str, Array]) -> _NoisyGradients:
+    return _NoisyGradients(SmallQuadratic(), inputs["noise"], inputs["rows"])
+
+
+def _last_iterate(algorithm: Algorithm, f: Function, x0: Array, noise: Array, rows: Array) -> Array:
+    return _run(algorithm, _NoisyGradients(f, noise, rows), x0, _calls_for(algorithm))
 
 
 def _run(algorithm: Algorithm, gradients: _NoisyGradients, x0: Array, T: int) -> Array:

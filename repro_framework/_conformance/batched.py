@@ -78,7 +78,10 @@ def independence(call: Call) -> None:
 def backend_neutrality(call: Call) -> None:
     if call.on_host:
         raise NotApplicable("it is only ever given NumPy arrays")
-    fix = "Call xp = namespace(x) and its functions in place of NumPy's, and keep arrays as attributes of the cost."
+    fix = (
+        "Call xp = namespace(x) and its functions in place of NumPy's, and keep arrays as attributes of the cost. "
+        "Or declare host_only = True."
+    )
     try:
         found = call.answer(backend=strict_backend())
     except Exception as error:

@@ -1,6 +1,7 @@
 """What the checks share: how one ends, and the small costs, outputs and settings on which components are tried."""
 
-from typing import get_args
+from dataclasses import fields, is_dataclass
+from typing import Any, get_args
 
 import numpy as np
 
@@ -21,6 +22,21 @@ class NotApplicable(Exception):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise Failed(message)
+
+
+def same_state(a: Any, b: Any) -> bool:
+    """Compares arrays in full, however deep they lie. Other objects are compared by their text."""
+    if isinstance(a, np.ndarray):
+        return np.array_equal(a, b, equal_nan=a.dtype.kind == "f")
+    if type(a) is not type(b):
+        return False
+    if is_dataclass(a):
+        return all(same_state(getattr(a, field.name), getattr(b, field.name)) for field in fields(a))
+    if isinstance(a, dict):
+        return same_state(list(a.items()), list(b.items()))
+    if isinstance(a, list | tuple):
+        return len(a) == len(b) and all(map(same_state, a, b))
+    return repr(a) == repr(b)
 
 
 RUNS, DIMENSION, UPDATES = 5, 3, 12  # all different, so that a mixed-up axis shows

@@ -1,21 +1,24 @@
 """What an Oracle must do."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from functools import partial
 from itertools import product
 
 import numpy as np
 
 from .._engine.backend import NUMPY
+from .._engine.gradients import respond
 from .._engine.streams import Streams
-from .._interfaces.arrays import Array, HostArray
+from .._interfaces.arrays import Array, HostArray, namespace
 from .._interfaces.function import FiniteSum, Function
-from .._interfaces.oracle import Oracle, Query
+from .._interfaces.oracle import Oracle, Query, StatefulOracle
 from .batched import Call
-from .fixtures import RUNS, UPDATES, Failed, NotApplicable, costs, normal, require
+from .fixtures import RUNS, UPDATES, Failed, NotApplicable, costs, normal, require, same_state
 
 _METHODS = ("start", "gradient", "full_gradient")
 _SAMPLE, _STANDARD_ERRORS = 3000, 5
+_CALLS = 24  # in the run that an oracle with a state is tried on
 
 
 def calls(oracle: Oracle) -> Iterator[Call]:
@@ -23,6 +26,9 @@ def calls(oracle: Oracle) -> Iterator[Call]:
         for method in _METHODS:
             ask = partial(_ask, oracle, method, 0.25, 1)
             yield Call(method, ask, f, _inputs(oracle, f, method, RUNS), f.start.shape)
+        if isinstance(oracle, StatefulOracle):
+            run = partial(_responses, oracle, 0.25)
+            yield Call("respond", run, f, _inputs_of_a_run(oracle, f), (_CALLS, len(f.start)))
 
 
 def promises(oracle: Oracle) -> None:
@@ -43,6 +49,8 @@ def promises(oracle: Oracle) -> None:
                     _ask(oracle, method, 0.25, 1, f, **inputs | {"sign": s * inputs["sign"]}) for s in (1, -1)
                 )
                 require(np.array_equal(plus, minus), f"{method} reads query.sign. Set adversarial = True.")
+        if isinstance(oracle, StatefulOracle):
+            _promises_along_a_run(oracle, f)
         if isinstance(f, FiniteSum) and any(draw.count and draw.size < f.terms for draw in oracle.draws(f).values()):
             require(
                 type(oracle).full_gradient is not Oracle.full_gradient
@@ -74,6 +82,55 @@ def within_delta(oracle: Oracle) -> None:
         else:
             if not squares.max() <= 1 + 1e-9:
                 raise Failed(f"The error of {method} reaches {squares.max() ** 0.5:.3g} x delta. {fix}")
+    if isinstance(oracle, StatefulOracle):
+        for f, delta in product(costs(oracle.error), (1e-3, 2.0)):
+            errors = _errors_along_a_run(oracle, delta, f, _inputs_of_a_run(oracle, f))
+            longest = np.linalg.norm(errors, axis=2).max() / delta
+            allowed = 0.0 if oracle.error == "init" else 1 + 1e-9
+            require(longest <= allowed, f"The error of respond reaches {longest:.3g} x delta. {fix}")
+
+
+def _promises_along_a_run(oracle: StatefulOracle, f: Function) -> None:
+    inputs = _inputs_of_a_run(oracle, f)
+    errors = _errors_along_a_run(oracle, 0.25, f, inputs)
+    if not oracle.adversarial:
+        opposite = _errors_along_a_run(oracle, 0.25, f, inputs | {"sign": -inputs["sign"]})
+        require(np.array_equal(errors, opposite), "respond reads query.sign. Set adversarial = True.")
+    elif not oracle.random:
+        exact = not errors[inputs["sign"][:, 0] == 0].any()
+        require(exact, "respond errs in the run of sign 0, which must be exact. Multiply by query.sign.")
+
+
+def _inputs_of_a_run(oracle: Oracle, f: Function) -> dict[str, HostArray]:
+    """As `_inputs`, but the points and the draws have a second axis, for the calls."""
+    streams = Streams(oracle.draws(f), 0, range(RUNS), _CALLS, NUMPY)
+    samples = [streams.next() for _ in range(_CALLS)]
+    draws = {f"draws[{purpose}]": np.stack([one[purpose] for one in samples], axis=1) for purpose in samples[0]}
+    return _inputs(oracle, f, "gradient", RUNS) | draws | {"x": 2 * normal(RUNS, _CALLS, len(f.start))}
+
+
+def _responses(oracle: StatefulOracle, delta: float, f: Function, **inputs: Array) -> Array:
+    """The answers, (runs, calls, d), along a run in which some updates make two calls, and some calls are full."""
+    state, answers = oracle.initial_state(f, inputs["x"][:, 0, :]), []
+    for call in range(_CALLS):
+        now = {name: values[:, call, :] if values.ndim == 3 else values for name, values in inputs.items()}
+        query = _query(delta, 2 * call // 3, now, full=call % 5 == 4)
+        gradient = partial(_without_memory, oracle, f, query)
+        before = deepcopy(state) if isinstance(now["x"], np.ndarray) else state
+        answer, following = respond(oracle, state, gradient, now["x"], query)
+        require(same_state(state, before), "respond changes its state in place. Return a new one, with new arrays.")
+        state = following
+        answers.append(answer)
+    return namespace(inputs["x"]).stack(answers, axis=1)
+
+
+def _without_memory(oracle: Oracle, f: Function, query: Query, x: Array) -> Array:
+    return oracle.full_gradient(f, x, query) if query.full else oracle.gradient(f, x, query)
+
+
+def _errors_along_a_run(oracle: StatefulOracle, delta: float, f: Function, inputs: dict[str, HostArray]) -> HostArray:
+    exact = np.stack([f.gradient(inputs["x"][:, call, :]) for call in range(_CALLS)], axis=1)
+    return np.asarray(_responses(oracle, delta, f, **inputs) - exact)
 
 
 def _inputs(oracle: Oracle, f: Function, method: str, runs: int) -> dict[str, HostArray]:
@@ -87,9 +144,14 @@ def _inputs(oracle: Oracle, f: Function, method: str, runs: int) -> dict[str, Ho
     return inputs | {f"draws[{purpose}]": values for purpose, values in draws.items()}
 
 
-def _ask(oracle: Oracle, method: str, delta: float, update: int, f: Function, **inputs: Array) -> Array:
+def _query(delta: float, update: int, inputs: dict[str, Array], full: bool) -> Query:
     draws = {name[len("draws[") : -1]: values for name, values in inputs.items() if name.startswith("draws[")}
-    query = Query(update=update, delta=delta, sign=inputs["sign"], direction=inputs.get("direction"), draws=draws)
+    sign, direction = inputs["sign"], inputs.get("direction")
+    return Query(update=update, delta=delta, sign=sign, direction=direction, draws=draws, full=full)
+
+
+def _ask(oracle: Oracle, method: str, delta: float, update: int, f: Function, **inputs: Array) -> Array:
+    query = _query(delta, update, inputs, full=method == "full_gradient")
     return oracle.start(f, query) if method == "start" else getattr(oracle, method)(f, inputs["x"], query)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._interfaces.component import Component
 from . import algorithms, costs, metrics, oracles, others, studies, theorems
-from .batched import BATCHED, Call
+from .batched import BATCHED, Call, backend_neutrality
 from .fixtures import Failed, NotApplicable
 
 _Check = Callable[[Any], None]
@@ -66,6 +66,8 @@ def outcomes(component: Component) -> Iterator[Outcome]:
 
 
 def _on_each_call(batched: Callable[[Call], None], component: Component) -> None:
+    if batched is backend_neutrality and getattr(component, "host_only", False):
+        raise NotApplicable("it declares host_only = True, so other backends refuse it")
     for call in _CALLS[component.group](component):
         batched(call)
 

@@ -6,6 +6,10 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Literal
 
+from .._interfaces.algorithm import Algorithm
+from .._interfaces.errors import InputError
+from .._interfaces.function import FunctionClass
+from .._interfaces.oracle import Oracle
 from .backend import NUMPY, Backend
 from .compiled.program import program_of, seconds_saved
 from .loop import Callbacks, SimulationResult, simulate
@@ -33,3 +37,10 @@ def choose_engine(wanted: str, problem: Problem, backend: Backend, runs: int, se
 
         return Engine("compiled", partial(simulate_compiled, program, problem))
     return Engine("array", lambda batch, callbacks: simulate(problem, batch, backend, callbacks))
+
+
+def refuse_host_only(backend: str, *parts: FunctionClass | Oracle | Algorithm) -> None:
+    """`backend` is the key's value."""
+    for part in parts:
+        if part.host_only and backend != "numpy":
+            raise InputError(f"{part} runs on the host only, and not on backend={backend}. Use backend=numpy.")

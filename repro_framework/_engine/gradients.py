@@ -1,19 +1,22 @@
 """What stands between a method and an oracle: it builds the queries, counts the calls and measures the error."""
 
+import math
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
-from .._interfaces.algorithm import BoundSample
 from .._interfaces.arrays import Array, HostArray, namespace
-from .._interfaces.errors import ContractError
-from .._interfaces.function import Function, HardInstance
-from .._interfaces.oracle import Oracle, Query
+from .._interfaces.errors import ContractError, InputError
+from .._interfaces.function import FiniteSum, Function, HardInstance
+from .._interfaces.oracle import Oracle, Query, StatefulOracle
 from .._interfaces.setting import ErrorKind
 from .backend import Backend, Stopwatch, squared_lengths
 from .problem import Batch, Problem
+
+_ROWS = "rows"  # the purpose of the draw that a method may see
 
 
 class CountedGradients:
@@ -38,24 +41,61 @@ class CountedGradients:
         self._drawing_cost = int(problem.oracle.whole_samples)
         self._offsets: list[Array] = []
         self._errors: list[Array] = []
+        self._is_stateful = isinstance(self._oracle, StatefulOracle)
+        self._oracle_state: Any = None
 
     def start(self) -> Array:
         reference = self._f.start + namespace(self._sign).zeros_like(self._sign)
         x = self._checked(self._oracle.start(self._f, self._query(reference, self._sign, self._draws.once)), "start")
         with self._clock.paused():
             self._offsets.append(squared_lengths(x - self._f.start))
+        if isinstance(self._oracle, StatefulOracle):
+            self._oracle_state = self._oracle.initial_state(self._f, x)
         return x
 
-    def sample(self) -> BoundSample:
+    @cached_property
+    def terms(self) -> int:
+        f = self._problem.function
+        draw = self._oracle.draws(f).get(_ROWS)
+        if isinstance(f, FiniteSum) and draw is not None and draw.count == f.terms:
+            return f.terms
+        if self._full_cost > 1:
+            raise InputError(
+                f"{self._problem.algorithm} needs to see which rows were sampled, and {self._oracle} does not tell. "
+                f'In the oracle, ask for them as {{"{_ROWS}": Draw.rows(batch, count=f.terms)}}.'
+            )
+        return 1
+
+    @cached_property
+    def parameter_shapes(self) -> tuple[tuple[int, ...], ...]:
+        shapes, d = self._f.parameter_shapes, self._shape[1]
+        if shapes and sum(map(math.prod, shapes)) != d:
+            raise ContractError(f"The parameter_shapes of {type(self._f).__name__} must hold {d} numbers in all.")
+        return shapes or ((d,),)
+
+    def sample(self) -> "_Sample":
         self._charge(self._drawing_cost)
-        return BoundSample(partial(self._sample_gradient, self.update, self._draws.next()))
+        return _Sample(self, self.update, self._draws.next())
 
     def full_gradient(self, x: Array) -> Array:
-        query = self._next_query(x, self.update, self._draws.next())
+        query = self._next_query(x, self.update, self._draws.next(), full=True)
         return self._ask(self._oracle.full_gradient, x, query, self._full_cost)
 
-    def _sample_gradient(self, update: int, draws: Mapping[str, Array], x: Array) -> Array:
+    def sample_gradient(self, update: int, draws: Mapping[str, Array], x: Array) -> Array:
         return self._ask(self._oracle.gradient, x, self._next_query(x, update, draws), 1 - self._drawing_cost)
+
+    def rows_in(self, draws: Mapping[str, Array]) -> Array:
+        xp = namespace(self._sign)
+        return draws[_ROWS] if self.terms > 1 else xp.zeros_like(self._sign, dtype=xp.int64)
+
+    def by_row(self, answer: Array, x: Array, rows: Array) -> Array:
+        """The exact gradients of the `rows` at `x`, each moved by the error in `answer`, so that this is their mean."""
+        xp, (runs, batch) = namespace(x), rows.shape
+        if batch == 1 or not isinstance(self._f, FiniteSum):
+            return answer[:, None, :]
+        points = xp.reshape(xp.broadcast_to(x[:, None, :], (runs, batch, x.shape[1])), (runs * batch, -1))
+        exact = xp.reshape(self._f.batch_gradient(points, xp.reshape(rows, (-1, 1))), (runs, batch, -1))
+        return exact + (answer - xp.mean(exact, axis=1))[:, None, :]
 
     def note_errors(self, squares: Array) -> None:
         self._errors.append(squares)
@@ -69,18 +109,19 @@ class CountedGradients:
         squares = (np.array([self._backend.download(row) for row in rows]) for rows in (self._offsets, self._errors))
         return float(np.sqrt(np.max([summary(square) for square in squares if square.size])))
 
-    def _next_query(self, x: Array, update: int, draws: Mapping[str, Array]) -> Query:
+    def _next_query(self, x: Array, update: int, draws: Mapping[str, Array], full: bool = False) -> Query:
         sign = self._sign
         if self._slots is not None:  # a method with a line search may take more gradients than were foreseen
             sign = self._signs_by_slot[int(self._slots[min(self.evaluations, len(self._slots) - 1)]), :][:, None]
         self.evaluations += 1
-        return self._query(x, sign, draws, update)
+        return self._query(x, sign, draws, update, full)
 
-    def _query(self, x: Array, sign: Array, draws: Mapping[str, Array], update: int = 0) -> Query:
+    def _query(self, x: Array, sign: Array, draws: Mapping[str, Array], update: int = 0, full: bool = False) -> Query:
         direction = self._direction
         if direction is None and self._proof is not None:
             direction = namespace(x).broadcast_to(self._proof.worst_error(x, update), self._shape)
-        return Query(update=update, delta=self._problem.setting.delta, sign=sign, direction=direction, draws=draws)
+        delta = self._problem.setting.delta
+        return Query(update=update, delta=delta, sign=sign, direction=direction, draws=draws, full=full)
 
     def _charge(self, calls: int) -> None:
         self.calls += calls
@@ -92,7 +133,14 @@ class CountedGradients:
 
     def _ask(self, answer: Callable[[Function, Array, Query], Array], x: Array, query: Query, cost: int) -> Array:
         self._charge(cost)
-        gradient = self._checked(answer(self._f, x, query), "gradient")
+        if self._is_stateful:
+            oracle = cast(StatefulOracle, self._oracle)
+            gradient, self._oracle_state = respond(
+                oracle, self._oracle_state, lambda at: answer(self._f, at, query), x, query
+            )
+        else:
+            gradient = answer(self._f, x, query)
+        self._checked(gradient, "gradient")
         if self.update in self._watched:
             with self._clock.paused():
                 self.note_errors(squared_lengths(gradient - self._f.gradient(x)))
@@ -105,6 +153,46 @@ class CountedGradients:
                 f"{getattr(array, 'shape', None)}. It must be (runs, d) = {self._shape}."
             )
         return array
+
+
+@dataclass(slots=True)
+class _Sample:
+    _gradients: CountedGradients
+    _update: int
+    _draws: Mapping[str, Array]
+
+    @property
+    def rows(self) -> Array:
+        return self._gradients.rows_in(self._draws)
+
+    def gradient(self, x: Array) -> Array:
+        return self._gradients.sample_gradient(self._update, self._draws, x)
+
+    def row_gradients(self, x: Array) -> Array:
+        return self._gradients.by_row(self.gradient(x), x, self.rows)
+
+
+def respond(
+    oracle: StatefulOracle, state: Any, gradient: Callable[[Array], Array], x: Array, query: Query
+) -> tuple[Array, Any]:
+    """The oracle's `respond`. A lone array of two runs would otherwise be unpacked as an answer and a state."""
+    response: object = oracle.respond(state, gradient, x, query)
+    if not isinstance(response, tuple) or len(response) != 2:
+        raise ContractError(f"The method respond of {oracle} must return a pair: the gradient, and the next state.")
+    return response
+
+
+def as_simulated(oracle: Oracle) -> Oracle:
+    """The oracle that answers a batch: one that is neither random nor adversarial is set beside the exact one."""
+    held = [part for part in vars(oracle).values() if isinstance(part, StatefulOracle)]
+    if held and not isinstance(oracle, StatefulOracle):
+        raise ContractError(
+            f"{oracle} holds {held[0]}, whose state it would lose. Derive it from StatefulOracle, and pass on "
+            "initial_state and respond."
+        )
+    if oracle.random or oracle.adversarial:
+        return oracle
+    return (_StatefulWithExactBaseline if isinstance(oracle, StatefulOracle) else WithExactBaseline)(inner=oracle)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +223,18 @@ class WithExactBaseline(Oracle):
 
     def __str__(self) -> str:
         return str(self.inner)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _StatefulWithExactBaseline(WithExactBaseline, StatefulOracle):
+    def initial_state(self, f: Function, x0: Array) -> Any:
+        return cast(StatefulOracle, self.inner).initial_state(f, x0)
+
+    def respond(self, state: Any, gradient: Callable[[Array], Array], x: Array, query: Query) -> tuple[Array, Any]:
+        answer, state = respond(cast(StatefulOracle, self.inner), state, gradient, x, query)
+        if getattr(answer, "shape", None) != x.shape:  # choosing would broadcast it, and hide the mistake
+            return answer, state
+        return _choose(query, answer, gradient(x)), state
 
 
 def _choose(query: Query, inexact: Array, exact: Array) -> Array:

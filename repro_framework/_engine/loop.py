@@ -9,7 +9,7 @@ from .._interfaces.algorithm import RunningOutput
 from .._interfaces.arrays import Array, HostArray, namespace
 from .._interfaces.errors import ContractError
 from .backend import NUMPY, Backend, Stopwatch, squared_lengths
-from .gradients import CountedGradients, WithExactBaseline
+from .gradients import CountedGradients, as_simulated
 from .problem import Batch, Problem
 
 _PROGRESS_EVERY = 32
@@ -50,8 +50,7 @@ def simulate(
     problem: Problem, batch: Batch, backend: Backend = NUMPY, callbacks: Callbacks | None = None
 ) -> SimulationResult:
     callbacks = callbacks or Callbacks()
-    if not (problem.oracle.random or problem.oracle.adversarial):
-        problem = replace(problem, oracle=WithExactBaseline(inner=problem.oracle))
+    problem = replace(problem, oracle=as_simulated(problem.oracle))
     plan, algorithm, updates = problem.plan, problem.algorithm, problem.setting.updates
     f = backend.place(problem.function)
     ball = None if plan.radius is None else Ball(problem.function.start, plan.radius, backend)

@@ -2,9 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 
@@ -21,10 +20,15 @@ class Sample(Protocol):
     def gradient(self, x: Array) -> Array:
         """Return its gradient at `x`, both (runs, d). That is one call, unless the oracle gives whole samples."""
 
+    @property
+    def rows(self) -> Array:
+        """The rows that were drawn: integers below `Gradients.terms`, of shape (runs, batch). One may occur twice."""
 
-@dataclass(slots=True)
-class BoundSample:
-    gradient: Callable[[Array], Array]
+    def row_gradients(self, x: Array) -> Array:
+        """Return the gradient of each of `rows` at `x`, of shape (runs, batch, d). It costs what `gradient` does.
+
+        Their mean is the oracle's answer. The oracle errs once in a call, so each row carries that same error.
+        """
 
 
 class Gradients(Protocol):
@@ -35,6 +39,14 @@ class Gradients(Protocol):
 
     def full_gradient(self, x: Array) -> Array:
         """Return the whole cost's inexact gradient at `x`, both (runs, d). It costs `Oracle.full_cost` calls."""
+
+    @property
+    def terms(self) -> int:
+        """The number of rows that samples are drawn from. If the oracle samples none, the whole cost is one row."""
+
+    @property
+    def parameter_shapes(self) -> tuple[tuple[int, ...], ...]:
+        """The shapes of the arrays, such as a network's layers, that make up a point. See `Function`."""
 
 
 @dataclass(frozen=True)
@@ -82,9 +94,13 @@ class RunningOutput:
 
 @dataclass(frozen=True, kw_only=True)
 class Algorithm(Component, ABC):
-    """A first-order method. A subclass needs only `update`, and `init` if it has a state of its own."""
+    """A first-order method. A subclass needs only `update`, and `init` if it has a state of its own.
+
+    One that works on NumPy arrays only sets `host_only = True`.
+    """
 
     group = "algo"
+    host_only: ClassVar[bool] = False
 
     step: float | None = option(None, "a constant step size; unset, the method's own", above=0, maximum=1e12)
     output: Literal["mean", "last"] | None = option(None, "mean (of x_1..x_T) or last; unset, the method's own")

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from .arrays import Array
 from .component import Component
@@ -49,6 +50,9 @@ class Function(ABC):
 
     working_size: int = 0
     """The most numbers that it holds at once for each run, besides the point. Runs that would not fit are refused."""
+
+    parameter_shapes: tuple[tuple[int, ...], ...] = ()
+    """If a point is several arrays, flattened and joined, their shapes. A method that works layer by layer reads it."""
 
     @abstractmethod
     def value(self, x: Array) -> Array:
@@ -101,9 +105,13 @@ class HardInstance(Function):
 
 @dataclass(frozen=True, kw_only=True)
 class FunctionClass(Component, ABC):
-    """A family of costs. A field `data`, with a Dataset as its default, is filled from the config group `data`."""
+    """A family of costs. A field `data`, with a Dataset as its default, is filled from the config group `data`.
+
+    One whose costs work on NumPy arrays only sets `host_only = True`.
+    """
 
     group = "fn"
+    host_only: ClassVar[bool] = False
 
     @abstractmethod
     def functions(self, setting: Setting) -> Sequence[Function]:

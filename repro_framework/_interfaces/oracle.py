@@ -2,13 +2,14 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, cast, get_args, get_origin
 
 from .arrays import Array, namespace
 from .component import Component
 from .draw import Draw
+from .errors import ContractError
 from .fields import field_types, option
 from .function import Function
 from .setting import ErrorKind
@@ -27,6 +28,7 @@ class Query:
     direction: (runs, d), the direction for an adversarial oracle's error: a searched unit vector, or a
         HardInstance's own error, which is no longer than 1. It is None for other oracles.
     draws: the numbers asked for by `Oracle.draws`, by purpose, each of shape (runs, size).
+    full: whether the method asked for the whole cost's gradient, and not for a sample's.
     """
 
     update: int
@@ -34,17 +36,20 @@ class Query:
     sign: Array
     direction: Array | None
     draws: Mapping[str, Array]
+    full: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Oracle(Component, ABC):
     """A source of starts and gradients. It is exact until a subclass overrides `start` or `gradient`.
 
-    An oracle keeps no state, so the same draws used at two points are one sample. Subclasses set the properties
-    as plain class attributes.
+    Its answers depend on their arguments alone, so the same draws used at two points are one sample. To remember
+    earlier calls, subclass `StatefulOracle`. Subclasses set the properties as plain class attributes, and
+    `host_only = True` if they work on NumPy arrays only.
     """
 
     group = "oracle"
+    host_only: ClassVar[bool] = False
 
     adversary: Literal["auto", "proof", "search"] = option(
         "auto", "an adversary's error: the proof's, or a search; auto is proof for algo=paper on a hard instance"
@@ -87,7 +92,10 @@ class Oracle(Component, ABC):
         return False
 
     def draws(self, f: Function) -> Mapping[str, Draw]:
-        """Return the random numbers that it needs on the cost `f`, by purpose. Each purpose has its own stream."""
+        """Return the random numbers that it needs on the cost `f`, by purpose. Each purpose has its own stream.
+
+        An oracle that samples the rows of a FiniteSum calls that draw "rows", and a method may then see them.
+        """
         return {}
 
     def start(self, f: Function, query: Query) -> Array:
@@ -114,3 +122,43 @@ class Oracle(Component, ABC):
         """Return its keys that study=tune may vary, with the values to try. By default: `sampling`, if a Literal."""
         kind = field_types(cast(type, type(self))).get(_DEFAULT_TUNABLE)
         return {_DEFAULT_TUNABLE: get_args(kind)} if get_origin(kind) is Literal else {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class StatefulOracle(Oracle):
+    """An oracle that remembers earlier calls, as delayed gradients and error feedback do.
+
+    The engine keeps the state, and starts it afresh for each batch of runs. `gradient` and `full_gradient` stay
+    without memory, and `respond` makes the method's answer from them. So a subclass may take its sampling or its
+    noise from another oracle, as a second base class. It does not inherit that one's `within_delta`.
+    """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        declarer = next(base for base in cls.__mro__ if "within_delta" in vars(base))
+        if not issubclass(declarer, StatefulOracle):  # its promise is about answers that `respond` has not changed
+            cls.within_delta = False  # type: ignore[assignment, method-assign]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.within_delta and self.error == "stochastic":
+            raise ContractError(
+                f"{self} keeps state, so its error need not have mean zero given the earlier ones, which the bounds "
+                'for error = "stochastic" assume. Set error = "nonstochastic", or remove within_delta = True.'
+            )
+
+    @abstractmethod
+    def initial_state(self, f: Function, x0: Array) -> Any:
+        """Return the state before the first call, for runs on the cost `f` that start at `x0`, of shape (runs, d)."""
+
+    @abstractmethod
+    def respond(self, state: Any, gradient: Callable[[Array], Array], x: Array, query: Query) -> tuple[Array, Any]:
+        """Return the answer to one call, of shape (runs, d), and the next state. Change no argument.
+
+        Args:
+            state: What `initial_state` or the last call returned.
+            gradient: Gives this call's answer without memory, at any points of shape (runs, d). It is the oracle's
+                own `gradient`, or its `full_gradient` if `query.full`, on this call's draws.
+            x: The points that the method asked about, of shape (runs, d).
+            query: The call's step, draws and signs.
+        """

@@ -6,13 +6,14 @@ method is linear if those predict its points on other inputs. Later gradients us
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from .algorithm import Algorithm, BoundSample, Plan, RunningOutput
+from .algorithm import Algorithm, Plan, RunningOutput
 from .arrays import Array, HostArray
+from .errors import InputError
 
 AXES = 40  # for gradients; the start has one more
 TOLERANCE = 1e-11
@@ -25,6 +26,29 @@ Answer = Callable[[int, HostArray], HostArray]
 
 class TooManyCalls(Exception):
     """Its argument is the number of iterates that were kept before the method was stopped."""
+
+
+class ReadsRows(InputError):
+    """No made-up rows would do: on a single row SAGA is gradient descent, and would be taken for it."""
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        super().__init__(
+            f"{algorithm} reads which rows were sampled, so its points are not fixed linear combinations of its start "
+            "and its gradients. Measure it with study=measure, or choose a linear method such as algo=gd."
+        )
+
+
+@dataclass(frozen=True)
+class _Sample:
+    gradient: Callable[[Array], Array]
+    algorithm: Algorithm
+
+    @property
+    def rows(self) -> Array:
+        raise ReadsRows(self.algorithm)
+
+    def row_gradients(self, x: Array) -> Array:
+        raise ReadsRows(self.algorithm)
 
 
 class Trace:
@@ -40,6 +64,7 @@ class Trace:
         self, algorithm: Algorithm, plan: Plan, start: HostArray, answer: Answer, limit: int, projects: bool = False
     ) -> None:
         self._answer, self._limit, self._calls, self._drawn = answer, limit, 0, 0
+        self._algorithm, self.parameter_shapes = algorithm, (start.shape[1:],)
         self.given, self.makes_one_call_an_update = [start], True
         self.queries: list[HostArray] = []
         self.samples: list[int | None] = []
@@ -59,9 +84,13 @@ class Trace:
                 self.asked.append(self._calls)
         self.output = np.reshape(output.so_far(), start.shape)
 
-    def sample(self) -> BoundSample:
+    @property
+    def terms(self) -> int:
+        raise ReadsRows(self._algorithm)
+
+    def sample(self) -> _Sample:
         self._drawn += 1
-        return BoundSample(partial(self._ask, self._drawn))
+        return _Sample(partial(self._ask, self._drawn), self._algorithm)
 
     def full_gradient(self, x: Array) -> Array:
         return self.sample().gradient(x)

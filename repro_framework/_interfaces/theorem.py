@@ -10,6 +10,7 @@ import numpy as np
 from .algorithm import Algorithm, Plan
 from .arrays import HostArray
 from .component import Component
+from .errors import InputError
 from .function import Function
 from .oracle import Oracle
 from .probe import Answer, TooManyCalls, Trace, from_table, on_axes, trial_tables
@@ -43,7 +44,7 @@ class Case:
         try:
             learnt = Trace(self.algorithm, self.plan, *on_axes(), len(self.plan.steps))
             trial = Trace(self.algorithm, self.plan, *trials, len(self.plan.steps))
-        except TooManyCalls:
+        except (TooManyCalls, InputError):  # it reads the sampled rows, or refuses a made-up cost
             return False
         keeps_its_start = abs(float(learnt.output[0, 0]) - 1) <= 1e-8
         return learnt.makes_one_call_an_update and keeps_its_start and learnt.predicts(trial)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import cast
 
 from .._engine.problem import Problem
+from .._interfaces.oracle import StatefulOracle
 from .._interfaces.theorem import Bounds, Case, Theorem
 from .._registry import installed
 from .preparation import prepare
@@ -32,6 +33,9 @@ def tightest(case: Case, metrics: Iterable[str] = (), on_failure: Callable[[str]
             on_failure(
                 f"The theorem {name} of {entry.origin} failed, and was passed over. {type(error).__name__}: {error}"
             )
+    if isinstance(case.oracle, StatefulOracle) and not case.oracle.within_delta:
+        # A rate is for a kind of error whose size is given. This one's follows from the run's own past.
+        answers = [replace(answer, rate=None, rate_note="", terms=(), cap=None) for answer in answers]
     rated = next((answer for answer in answers if answer.rate), Bounds())
     stated = [answer.metric for answer in answers if (answer.lower, answer.upper) != (None, None)]
     metric = next((name for name in metrics if name in stated), rated.metric)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._engine.choice import refuse_host_only
 from .._engine.problem import Problem
 from .._interfaces.errors import ContractError, InputError
 from .._interfaces.function import Function
@@ -16,6 +17,7 @@ from .spec import Spec
 
 
 def prepare(spec: Spec) -> list[Problem]:
+    refuse_host_only(spec.backend, spec.fn, spec.oracle, spec.algo)
     setting = Setting(T=spec.T, updates=spec.T, eps=spec.eps, delta=spec.delta, error=spec.oracle.error)
     functions = spec.fn.functions(setting)
     if not functions:

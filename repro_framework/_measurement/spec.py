@@ -48,6 +48,7 @@ def spec_of(**keys: Any) -> Spec:
     values |= {key: value for key, value in keys.items() if value is not None or key in GROUPS}
     parts = {group: _component(group, values[group]) for group in ("algo", "oracle", "fn")}
     own = {key: value for part in parts.values() for key, value in getattr(part, "defaults", {}).items()}
+    own.pop("data", None)  # it names the option that the cost holds already
     metric = values["metric"]
     metrics = metric if isinstance(metric, Sequence) and not isinstance(metric, str) else [metric]
     values |= parts | {"metric": tuple(_component("metric", item) for item in metrics)}

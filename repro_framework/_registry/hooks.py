@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from itertools import chain
 from pathlib import Path
 
 import pluggy
@@ -17,6 +18,7 @@ from .._interfaces.metric import DeviationMetric
 from .._interfaces.oracle import Oracle
 from .._interfaces.study import Study
 from .._interfaces.theorem import Theorem
+from .wrapped import assigned_in, is_wrapped, options_of
 
 PROJECT = "repro_framework"
 KINDS = (Oracle, FunctionClass, Algorithm, DeviationMetric, Dataset, Theorem, Study)
@@ -33,6 +35,7 @@ class Hooks:
 
         Each must be constructible without arguments. It becomes an option of its group, under its `name`.
         A module without this hook contributes the public components that it defines itself.
+        What from_torch and its like return counts as such a class.
         """
         raise NotImplementedError
 
@@ -57,10 +60,12 @@ def contribution_of(plugin: object) -> Contribution:
     manager.add_hookspecs(Hooks)
     _refuse_stray_hooks(plugin, manager)
     manager.register(plugin)
+    components: list[type[Component]] = []
     if hasattr(plugin, "repro_components"):
-        components = [component for listed in manager.hook.repro_components() for component in listed]
+        for component in chain.from_iterable(manager.hook.repro_components()):
+            components += options_of(component, component.name, plugin) if is_wrapped(component) else [component]
     else:
-        components = _defined_in(plugin)
+        components = [*_defined_in(plugin), *assigned_in(plugin)]
     folders = [Path(folder).absolute() for folder in manager.hook.repro_presets()]
     if not components and not folders:
         raise ContractError("It defines no component. Define one there, or return them from the hook repro_components.")

@@ -69,6 +69,12 @@ def python_api():
         yield from members(cls.__name__, cls)
     for name in repro_framework_plugins.__all__:
         cls = getattr(repro_framework_plugins, name)
+        if inspect.isfunction(cls):
+            yield from signature(f"repro_framework_plugins.{name}", cls)
+            continue
+        if inspect.isabstract(cls):
+            yield from members(f"repro_framework_plugins.{name}", cls)
+            continue
         yield f"repro_framework_plugins.{name} is {cls.group}={cls.name}"
         yield next(signature(f"repro_framework_plugins.{name}", cls))
 

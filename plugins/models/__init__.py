@@ -1,0 +1,1 @@
+"""Costs and methods made from PyTorch, JAX and optax. Those are imported only when one is asked for."""
