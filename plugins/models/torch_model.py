@@ -4,7 +4,7 @@ import copy
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import numpy as np
@@ -57,7 +57,8 @@ class TorchModel(Model):
             ) from error
         if not values or any(value.dtype != np.float64 for value in values):
             raise InputError("The model of from_torch must have trainable parameters, and only real ones.")
-        self._names, self._vmaps = list(trained), True
+        self._names = list(trained)
+        self._map_runs, self._map_rows = _all_at_once, _all_at_once
         self._row_shape: tuple[int, ...] = ()  # of one row's scores
         self.start = np.concatenate([value.ravel() for value in values])
         self.shapes = tuple(value.shape for value in values)
@@ -89,28 +90,31 @@ class TorchModel(Model):
     def vectorised(self, features: Array, targets: Array) -> Self:
         ready, x = copy.copy(self), np.tile(self.start, (2, 1))
         ready._row_shape = tuple(self._scores_of_a_pure_model(self.start, features).shape[1:])
-        try:
-            ready.by_row(x, features, targets)
-            ready.gradient(x, features, targets)
-            ready.gradient(x, np.stack([features, features]), np.stack([targets, targets]))
-        except RuntimeError:  # as for a recurrent layer, or an `if` on a tensor
-            ready._vmaps, ready.notes = False, (_ONE_BY_ONE,)
+        # vmap fails on a recurrent layer, or an `if` on a tensor. The loss alone may still be mapped over the rows.
+        for ready._map_runs in (_all_at_once, _one_by_one):
+            with suppress(RuntimeError):
+                ready.by_row(x, features, targets)
+                ready.gradient(x, features, targets)
+                ready.gradient(x, np.stack([features, features]), np.stack([targets, targets]))
+                return ready
+            ready.notes = (_ONE_BY_ONE,)
+        ready._map_rows = _one_by_one
         return ready
 
     def by_row(self, x: Array, features: Array, targets: Array) -> tuple[Array, Array]:
         with in_float64(), torch.no_grad():
-            scores = self._map(self._scores, self._split(tensor(x)), tensor(features), shared=True)
+            scores = self._map_runs(self._scores, self._split(tensor(x)), tensor(features), shared=True)
             runs, rows = scores.shape[:2]
             alone = scores.reshape(runs * rows, 1, *scores.shape[2:]).clone()
             repeated = tensor(np.concatenate([targets] * runs)[:, None])
-            losses = self._map(lambda own, target: self._batch_loss(own[0], target), [alone], repeated)
+            losses = self._map_rows(lambda own, target: self._batch_loss(own[0], target), [alone], repeated)
         scores = scores.reshape(runs, rows, -1).numpy()
         return losses.reshape(runs, rows).numpy(), scores[:, :, 0] if scores.shape[2] == 1 else scores
 
     def gradient(self, x: Array, features: Array, targets: Array) -> Array:
         with in_float64(), torch.enable_grad():
             points, rows = tensor(x).requires_grad_(), (tensor(features), tensor(targets))
-            losses = self._map(self._mean_loss, self._split(points), *rows, shared=features.ndim == 2)
+            losses = self._map_runs(self._mean_loss, self._split(points), *rows, shared=features.ndim == 2)
             return torch.autograd.grad(losses.sum(), points)[0].numpy()  # no run's loss reads another's point
 
     def numbers_per_row(self, features: Array, targets: Array) -> int:
@@ -132,14 +136,6 @@ class TorchModel(Model):
     def _split(self, points: Any) -> list[Any]:
         parts = points.split([math.prod(shape) for shape in self.shapes], dim=-1)
         return [part.reshape((*points.shape[:-1], *shape)) for part, shape in zip(parts, self.shapes, strict=True)]
-
-    def _map(self, function: Callable[..., Any], own: list[Any], *others: Any, shared: bool = False) -> Any:
-        """`function` for each entry along the first axis of `own`, and of the `others` unless they are `shared`."""
-        if self._vmaps:
-            return torch.vmap(function, in_dims=(0, *[None if shared else 0] * len(others)))(own, *others)
-        rest = ([other.clone() if shared else other[k] for other in others] for k in range(len(own[0])))
-        entries = zip(*(part.unbind() for part in own), strict=True)
-        return torch.stack([function(list(entry), *more) for entry, more in zip(entries, rest, strict=True)])
 
     def _scores(self, parameters: list[Any], features: Any) -> Any:
         scores = torch.func.functional_call(self._module, dict(zip(self._names, parameters, strict=True)), features)
@@ -182,3 +178,15 @@ class TorchModel(Model):
 
 def _copy_in_float64(module: Any) -> Any:
     return copy.deepcopy(module).cpu().double()
+
+
+def _all_at_once(function: Callable[..., Any], own: list[Any], *others: Any, shared: bool = False) -> Any:
+    """`function` for each entry along the first axis of `own`, and of the `others` unless they are `shared`."""
+    return torch.vmap(function, in_dims=(0, *[None if shared else 0] * len(others)))(own, *others)
+
+
+def _one_by_one(function: Callable[..., Any], own: list[Any], *others: Any, shared: bool = False) -> Any:
+    results = []
+    for k, entry in enumerate(zip(*(part.unbind() for part in own), strict=True)):
+        results.append(function(list(entry), *((other if shared else other[k]).clone() for other in others)))
+    return torch.stack(results)

@@ -71,7 +71,7 @@ def test_a_delay_gets_no_rate_and_no_bound():
 
 def test_a_history_past_the_limit_is_refused():
     with pytest.raises(rf.InputError, match=r"Lower oracle\.delay"):
-        rf.measure(fn=BOWL, oracle=Delayed(delay=10**4), T=2, runs=10**4)
+        rf.measure(fn=Quadratic(spectrum=(1.0,) * 100), oracle=Delayed(delay=10**4), T=2, runs=100)
 
 
 def remembering(respond, *bases, **members):

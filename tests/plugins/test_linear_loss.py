@@ -9,7 +9,7 @@ import repro_framework as rf
 from repro_framework._measurement.preparation import prepare
 from repro_framework._measurement.spec import spec_of
 from repro_framework_plugins import Absolute, BreastCancer, Diabetes, Hinge, LeastSquares, LinearLoss, Logistic
-from repro_framework_plugins.learning.any_loss import certified_optimum
+from repro_framework_plugins.learning import any_loss
 
 
 def loss(value, slope, **members):
@@ -63,10 +63,11 @@ def test_nothing_is_claimed_that_was_not_declared():
     assert cost_of(loss(*SQUARE, convex=True)(l2=0)).optimum is None
 
 
-def test_a_point_that_is_not_optimal_is_not_believed():
-    """With a slope that is far too small, the solvers stop short."""
-    table = rf.Table(np.random.default_rng(0).normal(size=(9, 2)), np.arange(9.0))
-    assert certified_optimum(SQUARE[0], lambda s, y: np.clip(s - y, -1e-3, 1e-3), table, 1.0) is None
+def test_a_solver_that_stops_short_is_not_believed(monkeypatch):
+    monkeypatch.setattr(any_loss, "_ROUNDS", 1)
+    f = cost_of(loss(*ABSOLUTE, convex=True)())
+    assert (f.optimum, f.constants.R) == (None, None)
+    assert "No point could be shown" in f.notes[-1]
 
 
 @pytest.mark.parametrize(

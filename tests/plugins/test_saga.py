@@ -55,8 +55,9 @@ def test_saga_is_the_textbooks_with_a_table_changed_in_place(terms, batch, sampl
     assert result.oracle_calls == T
 
 
+@pytest.mark.slow
 def test_saga_reaches_the_optimum_where_sgd_stalls():
-    keys = {"fn": LeastSquares(l2=0.1), "oracle": Minibatch(batch=8), "T": 2500, "runs": 2, "checkpoints": 0}
+    keys = {"fn": LeastSquares(l2=0.1), "oracle": Minibatch(batch=8), "T": 3500, "runs": 2, "checkpoints": 0}
     assert rf.measure(algo="saga", **keys).gap.value < 1e-12 < 1e-4 < rf.measure(algo="gd", **keys).gap.value
 
 

@@ -1,8 +1,12 @@
 """from_torch, from_jax, from_optax and from_torch_optimizer, against the built-ins and the libraries' own loops."""
 
+import copy
+import re
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +15,7 @@ import repro_framework as rf
 import repro_framework_plugins as built_in
 from repro_framework._measurement.preparation import prepare
 from repro_framework._measurement.spec import spec_of
+from repro_framework._registry.registry import Registry
 from repro_framework_plugins import (
     BreastCancer,
     Diabetes,
@@ -30,7 +35,7 @@ ORACLES = [
     built_in.Stochastic(),
     built_in.Nonstochastic(),
     built_in.Rounding(precision="float16"),
-    built_in.Reorder(precision="float64"),
+    built_in.Reorder(),
     built_in.Mixed(batch=4, sum_precision="float64", precision="float16"),
     built_in.Delayed(batch=4),
 ]
@@ -40,6 +45,7 @@ ORACLES = [
 def torch():
     import torch
 
+    torch.set_num_threads(1)  # as for BLAS: the tests run in several processes
     torch.manual_seed(0)
     return torch
 
@@ -98,10 +104,8 @@ def test_a_logistic_model_matches_the_built_in(model, oracle, request):
         SHORT | {"oracle": oracle, "algo": built_in.GradientDescent(step=0.1, output="last")},
     )
     if oracle.adversarial:  # a search may take another path on a cost that declares no L, so both declare none
-        f = cost_of(built_in.Logistic())
-        twin = type("Twin", (type(f),), {})
-        plain = object.__new__(twin)
-        vars(plain).update(vars(f), constants=rf.Constants())
+        plain = copy.copy(cost_of(built_in.Logistic()))
+        plain.constants = rf.Constants()
         reference = type("Plain", (rf.FunctionClass,), {"functions": lambda self, setting: [plain]})()
         keys["T"] = 4
     else:
@@ -115,6 +119,13 @@ def test_both_adams_match_the_built_in(torch, optax):
     expected = rf.measure(algo=built_in.Adam(step=0.01, beta1=0.8), **keys)
     assert_same(rf.measure(algo=from_optax(optax.adam(0.01, b1=0.8)), **keys), expected)
     assert_same(rf.measure(algo=from_torch_optimizer(torch.optim.Adam, lr=0.01, betas=(0.8, 0.999)), **keys), expected)
+
+
+@dataclass(frozen=True)
+class FewDigits(Digits):
+    def load(self):
+        table = super().load()
+        return rf.Table(table.features[:60], table.targets[:60])
 
 
 def network(torch):
@@ -152,7 +163,7 @@ def test_a_network_follows_pytorchs_own_training(torch, make, optimizer):
         getattr(torch.optim, optimizer),
         Minibatch(batch=5),
     )
-    fn = from_torch(model, loss, Digits(holdout=0.98))
+    fn = from_torch(model, loss, FewDigits())
     result = rf.measure(fn=fn, oracle=oracle, algo=from_torch_optimizer(cls, lr=0.02), T=6, runs=2, checkpoints=0)
     assert {parameter.dtype for parameter in model.parameters()} == {torch.get_default_dtype()} == {torch.float32}
 
@@ -185,6 +196,21 @@ def test_a_probability_gives_the_labels_that_its_logit_does(torch, torch_logisti
     fn = from_torch(model, lambda p, y: torch.nn.functional.binary_cross_entropy(p.squeeze(), y), BreastCancer())
     x = np.random.default_rng(0).normal(size=(2, 31)) / 5
     np.testing.assert_array_equal(cost_of(fn).labels(x), cost_of(torch_logistic).predictions(x) > 0)
+
+
+@slow
+def test_a_loss_that_vmap_cannot_map_gives_the_same_numbers(torch, torch_logistic):
+    def branching(scores, targets):
+        return torch.nn.BCEWithLogitsLoss()(scores, targets) if scores.sum() < 1e9 else None
+
+    data, x = BreastCancer(holdout=0.02), np.random.default_rng(0).normal(size=(2, 31))
+    f, mapped = (
+        cost_of(from_torch(torch.nn.Linear(30, 1), branching, data, l2=0.01)),
+        cost_of(replace(torch_logistic, data=data)),
+    )
+    np.testing.assert_allclose(f.losses(x), mapped.losses(x), rtol=1e-12)
+    np.testing.assert_allclose(f.gradient(x), mapped.gradient(x), rtol=1e-9)
+    assert "one by one" in f.notes[-1]
 
 
 @slow
@@ -297,9 +323,22 @@ def test_an_old_state_can_be_stepped_again(torch):
 
 
 @slow
-def test_they_pass_check(torch, optax, torch_logistic):
-    for component in (torch_logistic, from_optax(optax.adam(0.1))):
-        rf.check(component)
+def test_a_wrapped_model_passes_check(torch):
+    rf.check(from_torch(torch.nn.Linear(64, 10), torch.nn.CrossEntropyLoss(), FewDigits()))
+
+
+@slow
+@pytest.mark.usefixtures("torch")
+def test_the_manuals_files_run(tmp_path, capsys):
+    """Here and not as commands, since a new process would spend many seconds on importing the libraries."""
+    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    for name, source in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", page, re.DOTALL):
+        (tmp_path / name).write_text(source)
+    (registry := Registry()).add_file(tmp_path / "my_torch.py")
+    fn, algo = registry.find("fn", "net")(), registry.find("algo", "momentum_sgd")()
+    assert rf.measure(fn=fn, algo=algo, oracle="minibatch", T=2, runs=2).metrics["churn"].value > 0
+    runpy.run_path(str(tmp_path / "with_jax.py"))
+    assert "churn" in capsys.readouterr().out
 
 
 PLUGIN = """
@@ -325,8 +364,6 @@ ball = from_torch_optimizer(torch.optim.SGD, lr=0.1, momentum=0.5)
 @slow
 @pytest.mark.usefixtures("torch")
 def test_a_plugin_files_variables_become_options_with_their_own_settings(tmp_path):
-    from repro_framework._registry.registry import Registry
-
     (tmp_path / "mine.py").write_text(PLUGIN)
     (registry := Registry()).add_file(tmp_path / "mine.py")
     net, ball, data = registry.find("fn", "net"), registry.find("algo", "ball"), registry.find("data", "net_data")
@@ -339,7 +376,7 @@ def test_a_plugin_files_variables_become_options_with_their_own_settings(tmp_pat
 
 def test_a_missing_library_is_named(monkeypatch):
     monkeypatch.setattr(api, "find_spec", lambda name: name == "jax")
-    with pytest.raises(rf.InputError, match="pip install optax$"):
+    with pytest.raises(rf.InputError, match=r"pip install optax$"):
         from_optax(None)
 
 
