@@ -21,12 +21,14 @@ _ONE_BY_ONE = "torch.vmap does not cover this model or loss, so the runs are com
 @contextmanager
 def in_float64() -> Iterator[None]:
     """Also for the tensors that the user's code makes on the way."""
-    before = torch.get_default_dtype()
+    dtype, fused = torch.get_default_dtype(), torch.backends.mha.get_fastpath_enabled()
     torch.set_default_dtype(torch.float64)
+    torch.backends.mha.set_fastpath_enabled(False)  # the fused attention has no derivative, and vmap would choose it
     try:
         yield
     finally:
-        torch.set_default_dtype(before)
+        torch.set_default_dtype(dtype)
+        torch.backends.mha.set_fastpath_enabled(fused)
 
 
 def tensor(array: Array) -> Any:
@@ -88,18 +90,24 @@ class TorchModel(Model):
         return loss.numpy(), scores.numpy()
 
     def vectorised(self, features: Array, targets: Array) -> Self:
-        ready, x = copy.copy(self), np.tile(self.start, (2, 1))
-        ready._row_shape = tuple(self._scores_of_a_pure_model(self.start, features).shape[1:])
+        plain = copy.copy(self)
+        plain._row_shape = tuple(self._scores_of_a_pure_model(self.start, features).shape[1:])
+        plain._map_runs, plain._map_rows, plain.notes = _one_by_one, _one_by_one, (_ONE_BY_ONE,)
+        expected = plain._trial(features, targets)
         # vmap fails on a recurrent layer, or an `if` on a tensor. The loss alone may still be mapped over the rows.
-        for ready._map_runs in (_all_at_once, _one_by_one):
-            with suppress(RuntimeError):
-                ready.by_row(x, features, targets)
-                ready.gradient(x, features, targets)
-                ready.gradient(x, np.stack([features, features]), np.stack([targets, targets]))
-                return ready
-            ready.notes = (_ONE_BY_ONE,)
-        ready._map_rows = _one_by_one
-        return ready
+        for map_runs, notes in ((_all_at_once, ()), (_one_by_one, plain.notes)):
+            mapped = copy.copy(plain)
+            mapped._map_runs, mapped._map_rows, mapped.notes = map_runs, _all_at_once, notes
+            with suppress(RuntimeError), warnings.catch_warnings(action="ignore"):
+                # Under vmap a layer cannot see that it needs a gradient, and may take a path that has none.
+                if np.abs(mapped._trial(features, targets) - expected).max() <= 1e-9 * np.abs(expected).max():
+                    return mapped
+        return plain
+
+    def _trial(self, features: Array, targets: Array) -> Array:
+        x = self.start + 0.01 * np.random.default_rng(0).standard_normal((2, len(self.start)))
+        own_rows = self.gradient(x, np.stack([features, features]), np.stack([targets, targets]))
+        return np.hstack([self.by_row(x, features, targets)[0], self.gradient(x, features, targets), own_rows])
 
     def by_row(self, x: Array, features: Array, targets: Array) -> tuple[Array, Array]:
         with in_float64(), torch.no_grad():

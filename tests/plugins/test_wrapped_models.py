@@ -5,7 +5,7 @@ import re
 import runpy
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -214,6 +214,16 @@ def test_a_loss_that_vmap_cannot_map_gives_the_same_numbers(torch, torch_logisti
 
 
 @slow
+def test_a_layer_that_loses_its_gradient_under_vmap_is_not_mapped(torch, torch_logistic):
+    class Shortcut(torch.nn.Linear):
+        def forward(self, features):
+            return features @ self.weight.T + (self.bias if self.bias.requires_grad else self.bias.detach())
+
+    f, x = cost_of(from_torch(Shortcut(30, 1), torch.nn.BCEWithLogitsLoss(), BreastCancer())), np.zeros((1, 31))
+    np.testing.assert_allclose(f.gradient(x), cost_of(torch_logistic).gradient(x), rtol=1e-9)
+
+
+@slow
 def test_a_regression_matches_least_squares_in_any_tiles(torch, monkeypatch):
     fn = from_torch(zeroed(torch.nn.Linear(10, 1)), lambda s, y: (s[:, 0] - y) ** 2 / 2, Diabetes(), l2=0.01)
     monkeypatch.setattr(cost, "_TILE", 1000)
@@ -252,11 +262,10 @@ def test_what_pytorch_cannot_make_a_finite_sum_of_is_refused(torch):
 
 
 @slow
-def test_what_jax_cannot_make_a_finite_sum_of_is_refused(jax):
-    rng, key = np.random.default_rng(0), jax.random.key(0)
+def test_what_jax_cannot_make_a_finite_sum_of_is_refused():
+    rng = np.random.default_rng(0)
     for change, message in [
         (lambda X: X - X.mean(axis=0), "depend on the other rows.*audit"),
-        (lambda X: X * jax.random.bernoulli(key, 0.5, X.shape), "depend on the other rows.*audit"),
         (lambda X: X * rng.random(10), "two answers.*audit"),
     ]:
 

@@ -73,7 +73,8 @@ def python_api():
             yield from signature(f"repro_framework_plugins.{name}", cls)
             continue
         if inspect.isabstract(cls):
-            yield from members(f"repro_framework_plugins.{name}", cls)
+            lines = members(f"repro_framework_plugins.{name}", cls)
+            yield from (line for line in lines if " takes data=" not in line)  # its repr grows with Dataset's keys
             continue
         yield f"repro_framework_plugins.{name} is {cls.group}={cls.name}"
         yield next(signature(f"repro_framework_plugins.{name}", cls))
