@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import count
 from typing import Any, ClassVar, cast
 
 import jax
@@ -18,6 +19,7 @@ _SHARED_KEY = (
     "The transformation holds a random key, which is the same in all runs. The deviation leaves out what other keys "
     f"would add. {USE_AUDIT}"
 )
+_numbers = count(1)
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,9 @@ def optax_method(transformation: Any, name: str | None) -> Algorithm:
             f"from_optax takes a GradientTransformation, such as optax.adam(0.01); got {transformation!r:.80}."
         )
     members = {"transformation": transformation, "warnings": (_SHARED_KEY,) if _holds_a_key(transformation) else ()}
-    return cast(Algorithm, wrapper_class(OptaxMethod, name, "optax_method", "An optax transformation.", members)())
+    # A transformation has no name and no keys, so without the number a comparison could not tell two apart.
+    default_name = f"optax_{next(_numbers)}"
+    return cast(Algorithm, wrapper_class(OptaxMethod, name, default_name, "An optax transformation.", members)())
 
 
 def _holds_a_key(transformation: Any) -> bool:
