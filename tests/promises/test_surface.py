@@ -69,6 +69,13 @@ def python_api():
         yield from members(cls.__name__, cls)
     for name in repro_framework_plugins.__all__:
         cls = getattr(repro_framework_plugins, name)
+        if inspect.isfunction(cls):
+            yield from signature(f"repro_framework_plugins.{name}", cls)
+            continue
+        if inspect.isabstract(cls):
+            lines = members(f"repro_framework_plugins.{name}", cls)
+            yield from (line for line in lines if " takes data=" not in line)  # its repr grows with Dataset's keys
+            continue
         yield f"repro_framework_plugins.{name} is {cls.group}={cls.name}"
         yield next(signature(f"repro_framework_plugins.{name}", cls))
 
