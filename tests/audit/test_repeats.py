@@ -188,6 +188,12 @@ def test_another_result_on_one_thread_is_a_lead(audit_file):
     assert "On one thread, the result is another" in found.verdict[0]
 
 
+def test_a_worker_that_grows_stays_the_same_process(audit_file):
+    grown = "def train(seed):\n    KEPT.append(b'x' * 4 * 10**8)\n    time.sleep(1.1)\n    return [len(KEPT) / 2]"
+    found = audit_file(f"import time\nKEPT = []\n{grown}", repeats=0)
+    assert found.repeatability.same_process is False
+
+
 def test_the_printed_cure_works(audit_file, monkeypatch):
     monkeypatch.setenv("PYTHONHASHSEED", "0")
     found = audit_file(PLANTED["a set's order"][0], repeats=1)

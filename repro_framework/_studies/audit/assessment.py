@@ -223,7 +223,7 @@ class Assessor:
                 along = [scored(parts, runs[0], self.targets, self.options) for parts in steps]
                 result = replace(
                     result,
-                    curve=breakdown.curve(along, self.metrics, self.options.align, self.options.gate or result._lead),
+                    curve=breakdown.curve(along, self.metrics, self.options.align, result._metric, result._lead),
                 )
             except (ValueError, KeyError) as error:
                 result = replace(

@@ -143,7 +143,7 @@ def curve(
     steps: Sequence[Scored], metrics: Sequence[DeviationMetric], align: str | None, preferred: str
 ) -> Curve | None:
     distances = [Distances(step, metrics, align) for step in steps]
-    names = [name for name in (preferred, *distances[0].views) if all(name in one.views for one in distances)]
+    names = [name for name in (*preferred, *distances[0].views) if all(name in one.views for one in distances)]
     if not names:
         return None
     scores = [mean_of_runs(step.parts["score"], logarithmic=False) for step in steps if "score" in step.parts]

@@ -189,6 +189,19 @@ class TrainingSupplier(Supplier):
             trainer.recalled = 0
         return runs
 
+    def gather_in_turns(self, variants: Mapping[str, Mapping[int, Task]]) -> dict[str, Gathered]:
+        """Seed by seed, so that a machine's changing load slows all alike. The first to finish is repeated."""
+        first, found, repeated = self.spec.seed, dict[str, Gathered](), None
+        for name, tasks in variants.items():
+            fresh = bool(repeated and repeated.all_fresh)
+            found[name] = self.gather({first: tasks[first]}, repeat=repeated is None, fresh=fresh)
+            repeated = repeated or (found[name] if found[name].finished else None)
+        turns = [(seed, name) for seed in self.seeds()[1:] for name in variants if found[name].finished]
+        actions = [partial(self._train_one, seed, variants[name][seed], repeated or Gathered()) for seed, name in turns]
+        for (seed, name), answer in zip(turns, self.trainer.each(actions), strict=True):
+            found[name].add(seed, answer)
+        return found
+
     def row(self, name: str, runs: Gathered, arguments: Mapping[str, Any] | None = None) -> Audit:
         """One of a study's measurements."""
         began, assessor = time(), self.assessor(next(iter(runs.finished.values()), None))
@@ -234,15 +247,15 @@ class TrainingSupplier(Supplier):
         self.job = replace(self.job, notes=tuple(dict.fromkeys([*self.job.notes, text])))
 
     def _train(self, tasks: Mapping[int, Task], runs: Gathered, beside: Sequence[Callable[[], None]] = ()) -> None:
-        def train(place: int, task: Task) -> Run:
-            if runs.all_fresh and runs.repeats:  # each with a hash seed of its own, as the user would meet it
-                task = replace(task, name=f"{task.name} in a fresh process", hash_seed=1000 + place)
-            return self.trainer.fresh(task)[0] if runs.all_fresh else self.trainer.train(task)
-
-        actions: list[Callable[[], Any]] = [partial(train, place, task) for place, task in enumerate(tasks.values())]
+        actions: list[Callable[[], Any]] = [partial(self._train_one, seed, task, runs) for seed, task in tasks.items()]
         for name, answer in zip([*tasks, *(None for _ in beside)], self.trainer.each([*actions, *beside]), strict=True):
             if name is not None and answer is not None:
                 runs.add(name, answer)
+
+    def _train_one(self, seed: int, task: Task, runs: Gathered) -> Run:
+        if runs.all_fresh and runs.repeats:  # each with a hash seed of its own, as the user would meet it
+            task = replace(task, name=f"{task.name} in a fresh process", hash_seed=1000 + seed - self.spec.seed)
+        return self.trainer.fresh(task)[0] if runs.all_fresh else self.trainer.train(task)
 
     def _train_the_rest(self, tasks: Mapping[int, Task], runs: Gathered, repeats: Repeats, diagnose: bool) -> None:
         if runs.all_fresh:

@@ -18,7 +18,7 @@ from ..wording import beside, grouped, interval, table_of
 from .report import Method, Pair, Standings, standing
 
 _OPPOSITE: dict[Order, Order] = {"lower": "higher", "higher": "lower", "tied": "tied"}
-_SAME_TIME = 1.15  # variants are timed one after another, so a machine's load can make this much
+_SAME_TIME = 1.15  # a machine's load can make this much
 _METHOD = (
     "Variants are told apart by a paired test on their shared seeds, at 95% for all pairs together. "
     "One is on the frontier "
@@ -34,12 +34,9 @@ def compare_variants(runs: TrainingSupplier, variants: Mapping[str, Mapping[str,
         name: {seed: runs.task(seed, f"of {place} {name}", variants[name]) for seed in runs.seeds()}
         for place, name in enumerate(variants, 1)
     }
-    for own in tasks.values():  # so that a misspelt argument is refused before the others' seeds are trained
-        runs.gather(dict(list(own.items())[:1]))
-    methods, rows, needs_fresh = list[Method](), list[Audit](), False
-    for name, own in tasks.items():
-        gathered = runs.gather(own, repeat=not rows, fresh=needs_fresh and bool(rows))
-        needs_fresh, row = gathered.all_fresh, runs.row(name, gathered, variants[name])
+    methods, rows = list[Method](), list[Audit]()
+    for name, gathered in runs.gather_in_turns(tasks).items():
+        row = runs.row(name, gathered, variants[name])
         words = tuple(format_overrides(variants[name]))
         methods.append(Method(name, words, row=len(rows)) if row.metrics else Method(name, words, refused=row.error))
         rows += [row] if row.metrics else []

@@ -29,7 +29,8 @@ class Worker:
 
         self.has_trained = False
         with _STARTING:
-            self._executor = ProcessPoolExecutor(1, env=dict(environment))
+            # loky would replace a worker that grows, and the next training would no longer be in the same process.
+            self._executor = ProcessPoolExecutor(1, env={**environment, "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"})
             started = self._executor.submit(os.getpid)
         self.pid: int = started.result()
         self._call("detach", dict(environment), None)

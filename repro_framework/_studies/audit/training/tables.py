@@ -68,7 +68,9 @@ def in_one_order(frames: Mapping[str, Any], identifier: str | None) -> dict[str,
             )
     named = [name for name in first if first[name].dtype.kind != "f" and not name.startswith("Unnamed: ")]
     unique = [name for name in named if not isinstance(first[name].iloc[0], np.ndarray) and first[name].is_unique]
-    candidates = [str(identifier)] if identifier in first else unique if len(first) > 10 and len(first.columns) > 1 else []
+    candidates = (
+        [str(identifier)] if identifier in first else unique if len(first) > 10 and len(first.columns) > 1 else []
+    )
     for name in candidates:
         if any(not frame[name].is_unique or set(frame[name]) != set(first[name]) for frame in frames.values()):
             column_of(first, name, next(iter(frames)))  # it may be numbers with a stray word among them
