@@ -140,7 +140,7 @@ def ensembles(scored: Scored, metrics: Sequence[DeviationMetric]) -> tuple[tuple
 
 
 def curve(
-    steps: Sequence[Scored], metrics: Sequence[DeviationMetric], align: str | None, preferred: str
+    steps: Sequence[Scored], metrics: Sequence[DeviationMetric], align: str | None, *preferred: str
 ) -> Curve | None:
     distances = [Distances(step, metrics, align) for step in steps]
     names = [name for name in (*preferred, *distances[0].views) if all(name in one.views for one in distances)]
