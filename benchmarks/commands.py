@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from typing import NamedTuple
 
 # The arguments, the target in seconds, and the number of timed repeats.
 COMMANDS = [
@@ -16,17 +17,34 @@ COMMANDS = [
 ]
 
 
-def seconds(arguments: str, folder: str, **variables: str) -> float:
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    gigabytes: float
+    output: str
+
+
+def usage(arguments: str, folder: str, **variables: str) -> Usage:
     began = time.perf_counter()
     command = [sys.executable, "-m", "repro_framework", *arguments.split()]
     variables["PYTHONDONTWRITEBYTECODE"] = ""  # or a checkout's source would be compiled again each time
-    subprocess.run(command, cwd=folder, env=os.environ | variables, check=True, capture_output=True)
-    return time.perf_counter() - began
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, cwd=folder, env=os.environ | variables, **pipes) as process:
+        output = process.stdout.read()
+        _, status, used = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{arguments} failed:\n{output}")
+    peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return Usage(time.perf_counter() - began, used.ru_utime + used.ru_stime, peak, " ".join(output.split()))
 
 
-def report(name: str, taken: float, target: float) -> None:
+def seconds(arguments: str, folder: str, **variables: str) -> float:
+    return usage(arguments, folder, **variables).seconds
+
+
+def report(name: str, taken: float, target: float, unit: str = "s") -> None:
     verdict = "met" if taken < target else "MISSED"
-    print(f"{name:36} {taken:6.2f} s  {taken / target:.2f} of the target of {target:g} s: {verdict}")
+    print(f"{name:36} {taken:6.2f} {unit:2} {taken / target:.2f} of the target of {target:g} {unit}: {verdict}")
 
 
 def main() -> None:

@@ -2,13 +2,11 @@
 
 import os
 import platform
-import resource
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from commands import report, seconds
+from commands import report, usage
 
 ROWS, COLUMNS = 100_000, 100
 ARGUMENTS = "fn=logistic data=file data.path=large.csv data.target=label oracle=minibatch runs=64 T=20000"
@@ -31,10 +29,10 @@ def main() -> None:
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     with tempfile.TemporaryDirectory() as folder:
         write_file(path := Path(folder, "large.csv"))
-        report(f"a CSV file of {path.stat().st_size / 1e6:.0f} MB", seconds(ARGUMENTS, folder), TARGET_SECONDS)
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    verdict = "met" if peak < TARGET_GB else "MISSED"
-    print(f"{'its peak memory':36} {peak:6.2f} GB {peak / TARGET_GB:.2f} of the target of {TARGET_GB:g} GB: {verdict}")
+        used = usage(ARGUMENTS, folder)
+        report(f"a CSV file of {path.stat().st_size / 1e6:.0f} MB", used.seconds, TARGET_SECONDS)
+    report("  its CPU time", used.cpu_seconds, TARGET_SECONDS)
+    report("  its peak memory", used.gigabytes, TARGET_GB, "GB")
 
 
 if __name__ == "__main__":

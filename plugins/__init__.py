@@ -9,6 +9,7 @@ from .algorithms.momentum import HeavyBall, Nesterov, Regularized
 from .algorithms.paper import Paper
 from .algorithms.sample_mean import SampleMean
 from .algorithms.svrg import Svrg
+from .files.arrays import Arrays
 from .files.file import File
 from .instances.information import Estimation, Population
 from .instances.nonsmooth import FiniteSumLadder, Nonsmooth, NonsmoothSc, Warmup
@@ -29,6 +30,7 @@ __all__ = [
     "Absolute",
     "Adagrad",
     "Adam",
+    "Arrays",
     "BreastCancer",
     "CoefficientTable",
     "Component",

@@ -3,8 +3,8 @@
 from repro_framework import InputError
 
 MOST_DIMENSIONS = 10**7  # of a cost, whose size the core sees only once it has been built
-MOST_NUMBERS = 10**8  # in a table of data, and in the gradients that algo=foi keeps
-MOST_BYTES = 2 * 10**9  # in a data file
+MOST_NUMBERS = 10**8  # in a table of data, not counting a sparse one's zeros, and in the gradients that algo=foi keeps
+MOST_BYTES = 2 * 10**9  # in a data file, packed or unpacked
 MOST_CATEGORIES = 1000  # in a text column
 MOST_CLASSES = 100
 MOST_TABLE_ROWS = 4096  # in the file of algo.table

@@ -1,182 +1,219 @@
-"""From named columns to numbers. Nothing is dropped, filled or retyped without a word."""
+"""Chooses a sheet's rows and columns, and reads them. Nothing is left out without a note."""
 
 import re
-import unicodedata
-from collections.abc import Collection, Iterable
-from decimal import Decimal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from repro_framework import Array, InputError, Table
+from repro_framework import Array, InputError
 
-from ..limits import LONGEST_LABEL, MOST_CATEGORIES, MOST_NUMBERS
-from .options import FileOptions
+from .cells import Cells, Column
+from .encoding import Part, encode
+from .filling import ReadTable
+from .options import ColumnOptions
+from .problems import Problem, listing, override, refusal, rows_named
+from .sheet import Sheet
 
-NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£¥]?\s?[-+\u2212]?(?=[.,]?\d)[\d.,'\u2019\s]+(?:[eE][-+]?\d+)?\s?[%$€£¥)-]?")
-"""What a person would read as a number, which is more than can safely be converted."""
-
-MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")  # what pandas calls one that it has read back
-_PLAIN = (str, bytes, int, float, Decimal, np.bool_, np.integer, np.floating)
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|rowid|rownames|index))|.*[a-z](Id|ID)|(?i:id[\W_].*)")
+
+
+@dataclass(frozen=True)
+class _Roles:
+    """The positions of the target and of the features, and of those among them that data.text names."""
+
+    target: int
+    inputs: list[int]
+    as_text: set[int]
 
 
 def to_table(
-    frame: pd.DataFrame, file: FileOptions, notes: list[str], decimal: str = ".", categories: Collection[str] = ()
-) -> Table:
-    """It adds to the reader's `notes`. `categories` are the columns that the file declares as text or categories."""
-    names = [str(name) for name in frame.columns]
-    if frame.empty:
-        raise InputError(f"data.path={file.path} has no rows of data.")
-    ignored, as_text = (_positions(names, key, getattr(file, key)) for key in ("ignore", "text"))
-    named = set() if file.target is None else _positions(names, "target", [file.target])
-    for column, name in enumerate(names):
-        if (name == "" and column == 0) or _INDEX_NAME.fullmatch(name):
-            if column in ignored | named or (name != "" and column in as_text):
+    sheet: Sheet,
+    options: ColumnOptions,
+    target: str | int | None,
+    read_test: Callable[[list[str]], Sheet] | None = None,
+) -> ReadTable:
+    """`read_test` gives the rows to score on. It is told which columns hold text, however their cells look."""
+    reader = _Reader(options, list(sheet.notes))
+    roles = reader.choose(sheet, target)
+    parts = [reader.read(sheet, roles)]
+    if read_test and parts[0].target:
+        read = {**parts[0].columns, roles.target: parts[0].target}
+        test = read_test([sheet.names[position] for position, column in read.items() if column.kind == "text"])
+        reader.notes += [f"In {test.source}: {note}" for note in test.notes if note not in sheet.notes]
+        parts.append(reader.read(_aligned(test, sheet, list(read)), roles, like=parts[0]))
+    if reader.problems:
+        raise refusal(reader.problems, options)
+    parts = [reader.complete_rows(part) for part in parts] if options.missing == "drop" else parts
+    return encode(parts, sheet.names, reader.notes, options)
+
+
+def _aligned(test: Sheet, sheet: Sheet, needed: list[int]) -> Sheet:
+    """The test file's columns, in the places that they have in the training file."""
+    found = {
+        position: [position] if test.names == sheet.names else test.matches(sheet.names[position])
+        for position in needed
+    }
+    if lacking := [sheet.names[position] for position in needed if len(found[position]) != 1]:
+        raise InputError(
+            f"data.test_path={test.source} needs the target and each feature once, and lacks or repeats: "
+            f"{listing(lacking)}. Its columns are: {listing(test.names, 30)}."
+        )
+    frame = test.frame.iloc[:, [found.get(position, [0])[0] for position in range(len(sheet.names))]]
+    return replace(test, frame=frame.set_axis(sheet.frame.columns, axis=1))
+
+
+class _Reader:
+    """Gathers the notes, and the problems of all columns."""
+
+    def __init__(self, options: ColumnOptions, notes: list[str]) -> None:
+        self._options, self.notes = options, notes
+        self.problems: list[Problem] = []
+
+    def choose(self, sheet: Sheet, target: str | int | None) -> _Roles:
+        options, names = self._options, sheet.names
+        if sheet.frame.empty:
+            raise InputError(f"{sheet.source} has no rows of data.")
+        ignored, as_text, named = sheet.positions(
+            ignore=options.ignore, text=options.text, target=() if target is None else (target,)
+        )
+        for column, name in enumerate(names):
+            may_be_index = (name == "" and column == 0) or _INDEX_NAME.fullmatch(name)
+            if not may_be_index or column in ignored | named or (name != "" and column in as_text):
                 continue
             place = f"Column {name}" if name else "The first column has no name and"
-            labels = frame.iloc[:, column]
-            if labels.is_unique or _are_whole_numbers(labels):
+            labels = sheet.frame.iloc[:, column]
+            if labels.is_unique or (labels.dtype.kind in "fiu" and (labels % 1 == 0).all()):
                 ignored.add(column)
-                notes.append(f"{place} looks like a saved index, so it was left out. To use it, give it a name.")
+                self.notes.append(f"{place} looks like a saved index, so it was left out. To use it, give it a name.")
             else:
-                notes.append(f"{place} may be a saved index, but was used since its values repeat. If so, remove it.")
-    used = [column for column in range(len(names)) if column not in ignored]
-    target = max(named or used, default=0)
-    if file.target is None:
-        notes.append(f"data.target is unset, so the last column, {names[target]}, is predicted.")
-    if not (inputs := [column for column in used if column != target]):
-        raise InputError(f"No column of {file.path} is left to predict from. Shorten data.ignore.")
+                self.notes.append(
+                    f"{place} may be a saved index, but was used since its values repeat. If so, remove it."
+                )
+        used = [column for column in range(len(names)) if column not in ignored]
+        position = max(named or used, default=0)
+        if target is None:
+            self.notes.append(f"data.target is unset, so the last column, {names[position]}, is predicted.")
+        if not (inputs := [column for column in used if column != position]):
+            raise InputError(f"No column of {sheet.source} is left to predict from. Shorten data.ignore.")
+        return _Roles(position, inputs, as_text)
 
-    def cells(column: int) -> _Column:
-        place = f"In {file.path}, column {names[column] or column + 1}"
-        return _Column(frame.iloc[:, column], place, decimal, column in as_text, names[column] in categories)
+    def read(self, sheet: Sheet, roles: _Roles, like: Part | None = None) -> Part:
+        """`like` is the training file's part, if these are the test file's rows."""
+        all_rows = len(sheet.frame)
+        sheet = self._with_targets(sheet, roles)
+        cells = {
+            position: Cells(sheet, position, self._options, position in roles.as_text)
+            for position in (roles.target, *(like.columns if like else roles.inputs))
+        }
+        labels, target, columns = cells.pop(roles.target), None, {}
+        with self._gathering(is_target=True):
+            target = labels.like(like.target) if like and like.target else labels.target()
+        if target and not like and target.kind == "number" and sheet.names[roles.target] in (sheet.declared or ()):
+            name = sheet.names[roles.target]
+            self.notes.append(f"{name} is stored as categories. A cost that predicts a number takes them as numbers.")
+        frame = None
+        if self._options.raw:
+            columns, frame = self._as_they_are(cells, like)
+        else:
+            for position, own in cells.items():
+                with self._gathering():
+                    columns[position] = own.like(like.columns[position]) if like else own.feature()
+            if not like:
+                columns = self._useful(columns, sheet, is_complete=len(sheet.frame) == all_rows)
+        for position in columns if self._options.missing == "refuse" else ():
+            with self._gathering():
+                cells[position].refuse_gaps()
+        return Part(sheet.source, sheet.frame.index.to_numpy(), target, columns, frame)
 
-    targets, values = cells(target).read_targets(), {column: cells(column).read() for column in inputs}
-    if names[target] in categories and targets.dtype.kind == "f":
-        notes.append(f"{names[target]} is stored as categories. A cost that predicts a number takes them as numbers.")
-    for column in inputs:
-        if _counts_rows(values[column]):
-            notes.append(
-                f"Column {names[column]} counts the rows, and is used as a feature. If it is an index or an id, "
-                "name it in data.ignore."
-            )
-    codes = {
-        c: _codes(v, names[c], c in as_text, names[c] in categories) for c, v in values.items() if v.dtype.kind != "f"
-    }
-    widths = {column: int(found.max()) + 1 for column, found in codes.items()}
-    if (size := len(frame) * sum(widths.get(column, 1) for column in inputs)) > MOST_NUMBERS:
-        widest = f", or add {names[max(widths, key=widths.__getitem__)]} to data.ignore" if widths else ""
-        raise InputError(
-            f"{file.path} makes {size:.3g} numbers once its text is encoded, past the limit of {MOST_NUMBERS:.0e}. "
-            f"Use a sample{widest}."
+    def complete_rows(self, part: Part) -> Part:
+        gaps = np.any([column.gaps for column in part.columns.values()], axis=0)
+        if gaps.all():
+            raise InputError(f"Every row of {part.source} has a gap, so none is left. Use data.missing=fill.")
+        if gaps.any():
+            self.notes.append(f"Left out of {part.source} for a gap: {rows_named(part.rows[gaps])}.")
+        return part.only(~gaps)
+
+    def _with_targets(self, sheet: Sheet, roles: _Roles) -> Sheet:
+        cells = Cells(sheet, roles.target, self._options, roles.target in roles.as_text)
+        name = sheet.names[roles.target]
+        if cells.gaps.all():
+            raise InputError(f"No row of {sheet.source} has a value for the target, {name}.")
+        if not cells.gaps.any():
+            return sheet
+        if self._options.missing == "refuse":
+            with self._gathering():
+                cells.refuse_gaps()
+        self.notes.append(
+            f"Left out of {sheet.source} for having no {name}: {rows_named(sheet.frame.index[cells.gaps])}."
         )
-    if widths:
-        listed = ", ".join(f"{names[column]} ({width} values)" for column, width in widths.items())
-        notes.append(f"These text columns were encoded, with one 0/1 column for each value: {listed}.")
-    blocks = [codes[c][:, None] == np.arange(widths[c]) if c in codes else values[c] for c in inputs]
-    return Table(
-        np.column_stack(blocks).astype(float, copy=False), targets, rows=frame.index.to_numpy(), notes=tuple(notes)
+        return replace(sheet, frame=sheet.frame[~cells.gaps])
+
+    def _as_they_are(self, cells: dict[int, Cells], like: Part | None) -> tuple[dict[int, Column], pd.DataFrame]:
+        """For data.raw. What is not plainly numbers is the pipeline's to read."""
+        columns, series = {}, []
+        for position, own in cells.items():
+            columns[position], kept = Column("text", np.where(own.gaps, np.nan, 0.0)), own.raw(as_numbers=False)
+            with suppress(Problem):
+                if (like.columns[position] if like else own.feature()).kind == "number":
+                    columns[position], kept = replace(columns[position], kind="number"), own.raw(as_numbers=True)
+            series.append(kept)
+        return columns, pd.concat(series, axis=1)
+
+    def _useful(self, columns: dict[int, Column], sheet: Sheet, is_complete: bool) -> dict[int, Column]:
+        names = sheet.names
+        # A complete table of numbers and categories is used as it stands, so that stored results keep their meaning.
+        if is_complete and all(map(_is_plain, columns.values())):
+            columns = {position: column.as_categories or column for position, column in columns.items()}
+        else:
+            columns |= {
+                position: replace(column, kind="identifier")
+                for position, column in columns.items()
+                if _ID_NAME.fullmatch(names[position].strip()) and _could_number_rows(column)
+            }
+        for kind, why in (("identifier", "identifiers or free text"), ("empty", "empty")):
+            if left_out := [names[position] for position, column in columns.items() if column.kind == kind]:
+                self.notes.append(f"These columns were left out as {why}: {listing(left_out, 20)}.")
+        columns = {
+            position: column for position, column in columns.items() if column.kind not in ("identifier", "empty")
+        }
+        if not columns and not self.problems:
+            raise InputError(
+                f"No column of {sheet.source} is left to predict from: each is empty, or holds identifiers or free "
+                "text. Name categories in data.text, or give text to a pipeline with data.raw=true."
+            )
+        for position, column in columns.items():
+            name = names[position]
+            if (counts := _counts_rows(column.values)) or (_ID_NAME.fullmatch(name) and _could_number_rows(column)):
+                self.notes.append(
+                    f"Column {name} {'counts the rows' if counts else 'never repeats'}, and is used as a feature. "
+                    f"If it is an index or an id, add {override('ignore', [*self._options.ignore, name])}."
+                )
+        return columns
+
+    @contextmanager
+    def _gathering(self, is_target: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except Problem as problem:
+            if is_target:
+                problem.fix.pop("ignore", None)
+            self.problems.append(problem)
+
+
+def _is_plain(column: Column) -> bool:
+    return (column.as_categories or column).kind in ("number", "text") and not column.gaps.any()
+
+
+def _could_number_rows(column: Column) -> bool:
+    values = column.values
+    return (
+        column.kind == "number" and bool((values % 1 == 0).all()) and len(np.unique(values)) > max(4, 0.9 * len(values))
     )
-
-
-def _are_whole_numbers(cells: pd.Series) -> bool:
-    return cells.dtype.kind in "fiu" and bool((cells % 1 == 0).all())
 
 
 def _counts_rows(values: Array) -> bool:
     return values.dtype.kind == "f" and len(values) > 4 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
-
-
-def _positions(names: list[str], key: str, wanted: Iterable[str | int]) -> set[int]:
-    positions = set()
-    for name in (str(name).strip() for name in wanted):
-        exact = [column for column, own in enumerate(names) if own == name]
-        found = exact or [column for column, own in enumerate(names) if own.strip().casefold() == name.casefold()]
-        if len(found) != 1:
-            listing = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
-            raise InputError(
-                f"data.{key} names {name}, which matches {len(found)} columns. The columns are: {listing}."
-            )
-        positions.add(found[0])
-    return positions
-
-
-def _codes(values: Array, name: str, asked_for: bool, declared: bool) -> Array:
-    """Each value's place among the column's different values, in sorted order."""
-    codes, found = pd.factorize(values, sort=True)
-    if len(found) > MOST_CATEGORIES or (not asked_for and len(found) > max(10, len(values) / 2)):
-        force = f", or encode it all the same with data.text=[{name}]" if len(found) <= MOST_CATEGORIES else ""
-        convert = " The file declares it as text or categories: if it holds numbers, save it as numbers."
-        raise InputError(
-            f"Column {name} holds {len(found)} different texts in {len(values)} rows, as an id or a date would. "
-            f"Leave it out with data.ignore=[{name}]{force}.{convert if declared else ''}"
-        )
-    return codes
-
-
-class _Column:
-    def __init__(self, cells: pd.Series, place: str, decimal: str, as_text: bool, declared: bool) -> None:
-        self._cells, self._place, self._decimal, self._as_text = cells, place, decimal, as_text
-        self._declared = declared
-
-    def read_targets(self) -> Array:
-        """Floats, or an array of strings."""
-        if self._declared and not self._as_text and self._cells.dtype.kind in "fiu":
-            # As numbers the classes stay apart, and keep their order.
-            return _Column(self._cells, self._place, self._decimal, as_text=False, declared=False).read()
-        if (values := self.read()).dtype.kind == "f":
-            return values
-        self._refuse(
-            [len(label) > LONGEST_LABEL for label in values],
-            f"has a label of more than {LONGEST_LABEL} characters",
-            "Name the column to predict with data.target, or shorten the labels.",
-        )
-        return values.astype(str)
-
-    def read(self) -> Array:
-        """Floats, or strings as objects."""
-        cells, as_text = self._cells, self._as_text
-        self._refuse(cells.isna(), "has a missing value", "Fill it in, or remove the row or the column.")
-        if not as_text and not self._declared and cells.dtype.kind in "fiu":
-            return self._finite(cells.to_numpy(dtype=float))
-        if not as_text and not isinstance(first := cells.iloc[0], _PLAIN):
-            kind = "list" if isinstance(first, np.ndarray) else type(first).__name__
-            raise InputError(
-                f"{self._place} holds a {kind} in each row. Turn it into columns of numbers, or name it in data.ignore."
-            )
-        texts = cells.astype(str)
-        texts = texts.map({text: " ".join(unicodedata.normalize("NFKC", text).split()) for text in texts.unique()})
-        self._refuse(texts == "", "has a missing value", "Fill it in, or remove the row or the column.")
-        if as_text:
-            return texts.to_numpy(dtype=object)
-        keep = "If it is a category, name the column in data.text."
-        self._refuse(texts.str.lower().isin(MISSING), "has the missing value {}", f"Fill it in or remove it. {keep}")
-        number_like = texts.isin(
-            [text for text in texts.unique() if not self._declared and NUMBER_LIKE.fullmatch(text)]
-        )
-        if number_like.mean() >= 0.5:
-            texts = texts.str.replace("\u2212", "-")
-            plain = texts.str.fullmatch(rf"[-+]?(\d+[{self._decimal}]?\d*|[{self._decimal}]\d+)([eE][-+]?\d+)?")
-            fix = f"Write plain numbers such as -1234{self._decimal}5, or set data.decimal. {keep}"
-            self._refuse(~plain, "holds numbers, but has {}", fix)
-            return self._finite(texts.str.replace(self._decimal, ".").to_numpy(dtype=str).astype(float))
-        self._refuse(number_like, "holds words, but has the number {}", f"Fix one or the other. {keep}")
-        self._refuse(
-            texts != texts.groupby(texts.str.lower().str.rstrip(".")).transform("first"),
-            "spells one word two ways, as {}",
-            f"Use one spelling and letter case. {keep}",
-        )
-        return texts.to_numpy(dtype=object)
-
-    def _finite(self, numbers: Array) -> Array:
-        self._refuse(~np.isfinite(numbers), "has the infinite value {}", "Fix it, or remove the row.")
-        return numbers
-
-    def _refuse(self, wrong: Array, what: str, fix: str) -> None:
-        found = self._cells[np.asarray(wrong, dtype=bool)]
-        if len(found):
-            others = f" (and in {len(found) - 1} more)" if len(found) > 1 else ""
-            raise InputError(
-                f"{self._place} {what.format(repr(str(found.iloc[0])[:40]))} in row {found.index[0]}{others}. {fix}"
-            )

@@ -1,26 +1,31 @@
-"""Finds the table in a CSV or TSV file as people save them: its separator, its header and its decimal mark."""
+"""Finds the table in a text file as people save them: its separator, its header and its decimal mark."""
 
 import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import pandas as pd
 
-from repro_framework import InputError, Table
+from repro_framework import InputError
 
-from ..limits import MOST_NUMBERS
-from .columns import MISSING, NUMBER_LIKE, to_table
+from ..limits import MOST_BYTES, MOST_NUMBERS
+from .cells import MISSING, NUMBER_LIKE
 from .options import FileOptions
+from .sheet import Sheet
 
 _SEPARATORS = "\t;,|"  # the comma after the semicolon, since it may be a decimal mark
 _HEAD_ROWS = 500
 _EXACTLY: dict[str, Any] = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}  # then the default
 _MARKED = re.compile(r"[-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?")
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}%s\d{3}"
+_ALIGNED_NUMBERS = re.compile(r"[-+.\d]+(?: {2,}[-+.\d]+)+")
+_TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,14 +40,28 @@ class _Layout:
         return sum(any(row) and (index < self.top or len(row) == 1) for index, row in enumerate(self.rows))
 
 
-def read_delimited(text: str, file: FileOptions) -> Table:
+@contextmanager
+def _cells_of_any_length() -> Iterator[None]:
+    before = csv.field_size_limit(MOST_BYTES)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+@_cells_of_any_length()
+def read_delimited(text: str, file: FileOptions, separators: str = _SEPARATORS) -> Sheet:
     """Its rows are numbered as a spreadsheet counts them."""
-    layouts = [layout for separator in _SEPARATORS if (layout := _layout(text[:5_000_000], separator, file))]
-    if not layouts:
+    layouts = [layout for separator in separators if (layout := _layout(text[:5_000_000], separator, file))]
+    layout = min(layouts, key=lambda layout: layout.misfits, default=None)
+    if separators == _SEPARATORS and (layout is None or _is_aligned_by_spaces(layout)):
+        text = "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
+        layout = _layout(text[:5_000_000], " ", file)
+    if layout is None:
         raise InputError(
-            f"data.path={file.path} holds no table of two or more columns. Separate them by commas, semicolons or tabs."
+            f"data.path={file.path} holds no table of two or more columns. Separate them by commas, semicolons, tabs "
+            "or spaces."
         )
-    layout = min(layouts, key=lambda layout: layout.misfits)
     lines, columns = text.count("\n"), max(map(len, layout.rows))
     if lines * columns > MOST_NUMBERS:  # before pandas, which would need far more memory than the file has bytes
         raise InputError(
@@ -56,7 +75,8 @@ def read_delimited(text: str, file: FileOptions) -> Table:
     if layout.separator != "," and len(layout.rows) == _HEAD_ROWS and not any(map(_MARKED.fullmatch, cells)):
         cells = _marked_cells(text, layout.separator)  # the first rows hold whole numbers only, and settle nothing
     decimal = _decimal_mark(cells, layout.separator, file)
-    names = first if has_header else [str(column + 1) for column in range(_width(first))]
+    numbered = range(1, min(len(first), max(map(_width, body), default=0)) + 1)  # the first row may end in gaps
+    names = first if has_header else [str(column) for column in numbered]
     width = columns + 1  # room for a trailing separator
     names = [*names, *[""] * (width - len(names))]
     as_text = {str(name).strip().casefold() for name in file.text}
@@ -87,7 +107,45 @@ def read_delimited(text: str, file: FileOptions) -> Table:
     frame = frame.set_axis(range(layout.top + has_header + 1, layout.top + has_header + 1 + len(frame)))
     if '"' in text:
         notes += _check_line_breaks(frame, layout, file)
-    return to_table(_named(frame.dropna(how="all"), names, file), file, notes, decimal)
+    frame, footer = _without_footer(frame.dropna(how="all"), _width(names))
+    if footer:
+        notes.append(f"These rows below the table were taken as its total or its notes, and left out: {footer}.")
+    _refuse_short_rows(frame, text, layout.separator, names, file)
+    return Sheet(_named(frame, names, file), str(file.path), tuple(notes), decimal)
+
+
+def _is_aligned_by_spaces(layout: _Layout) -> bool:
+    """Whether the separator that was found leaves several numbers in one cell of most rows."""
+    return sum(any(map(_ALIGNED_NUMBERS.fullmatch, row)) for row in layout.rows) > len(layout.rows) / 2
+
+
+def _without_footer(frame: pd.DataFrame, width: int) -> tuple[pd.DataFrame, str]:
+    """The table, and the numbers of the rows below it. With their gaps filled, those would pass for examples."""
+    end = len(frame)
+    while end > max(1, len(frame) - 10):
+        cells = frame.iloc[end - 1, :width].dropna()
+        first = str(cells.iloc[0]).strip() if len(cells) else ""
+        is_remark = width > 2 and list(cells.index) == [0] and not NUMBER_LIKE.fullmatch(first)
+        is_total = len(cells) < width and _TOTAL.fullmatch(first)
+        if not (is_remark or is_total) or (frame[cells.index[0]] == cells.iloc[0]).sum() > 1:
+            break
+        end -= 1
+    return frame.iloc[:end], ", ".join(map(str, frame.index[end:]))
+
+
+def _refuse_short_rows(frame: pd.DataFrame, text: str, separator: str, names: list[str], file: FileOptions) -> None:
+    """Nothing shows which cell such a row lacks, so its values may stand in the wrong columns."""
+    ignored = {str(name).strip().casefold() for name in file.ignore}
+    last = max((column for column, name in enumerate(names) if name and name.casefold() not in ignored), default=0)
+    if not (suspects := set(frame.index[frame[last].isna()])):
+        return
+    rows = enumerate(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), 1)
+    if short := [(row, len(cells)) for row, cells in rows if row in suspects and len(cells) <= last]:
+        others = f" (and {len(short) - 1} more rows are short)" if len(short) > 1 else ""
+        raise InputError(
+            f"Row {short[0][0]} of {file.path} has {short[0][1]} cells, and the table has {_width(names)} columns"
+            f"{others}. Write NA for each missing value, or remove the row."
+        )
 
 
 def _check_line_breaks(frame: pd.DataFrame, layout: _Layout, file: FileOptions) -> list[str]:
@@ -214,7 +272,7 @@ def _decimal_mark(cells: list[str], separator: str, file: FileOptions) -> str:
     if doubtful := with_mark[","] or (with_mark["."] if separator == ";" else []):
         raise InputError(
             f"In {file.path}, {doubtful[0]} may have a decimal mark or a thousands separator. Set data.decimal=comma "
-            "or data.decimal=point, and save the numbers without thousands separators."
+            "or data.decimal=point."
         )
     return "."
 

@@ -8,15 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from repro_framework import Array, InputError, Table
+from repro_framework import Array, InputError
 
 from ..limits import MOST_NUMBERS
+from .numeric import Matrix, as_csr, refuse_column_keys
 from .options import FileOptions
 
+_OF_A_SPARSE_MATRIX = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets", "_is_array"}
 
-def read_npz(path: Path, file: FileOptions) -> Table:
-    _refuse_column_keys(file, "an .npz file", "ignore", "text")
+
+def read_npz(path: Path, file: FileOptions) -> Matrix:
+    refuse_column_keys(file, "an .npz file", "ignore", "text")
     arrays = _arrays(path)
+    if {"format", "shape", "data"} <= set(arrays) and arrays["format"].ndim == 0:
+        return _read_sparse(path, arrays, file)
     if file.target is None:
         columns = [name for name, array in arrays.items() if array.shape[1:] in ((), (1,))]
     else:
@@ -37,13 +42,53 @@ def read_npz(path: Path, file: FileOptions) -> Table:
             f"In {path}, {matrices[0]} must hold 1 to {MOST_NUMBERS:.0e} real numbers, "
             f"and has shape {features.shape} and type {features.dtype}."
         )
-    if targets.dtype.kind not in "fiubUS" or targets.shape not in ((len(features),), (len(features), 1)):
+    targets = _checked_targets(targets, len(features), f"In {path}, {columns[0]}", file)
+    return Matrix(features.astype(float), targets, np.arange(len(features)) + 1, str(path), first_column=1)
+
+
+def _read_sparse(path: Path, arrays: dict[str, Array], file: FileOptions) -> Matrix:
+    """scipy.sparse.save_npz stores no targets, so they are in a file of their own, or were added to the archive."""
+    from scipy.sparse import load_npz
+
+    added = [name for name in arrays if name not in _OF_A_SPARSE_MATRIX and file.target in (None, name)]
+    if len(added) == 1:
+        targets, place = arrays[added[0]], f"In {path}, {added[0]}"
+    elif targets_path(file) and file.test_path is None:
+        targets, place = _targets_from_a_file(file), f"data.target={file.target}"
+    else:
+        apart = "Save them with numpy.save, and set data.target=labels.npy. Or add" if file.test_path is None else "Add"
         raise InputError(
-            f"In {path}, {columns[0]} must hold a real number or a word for each of the {len(features)} rows, "
+            f"data.path={path} holds a sparse matrix, and needs one array of targets. {apart} them to it: "
+            "numpy.savez(path, **numpy.load(path), y=labels)."
+        )
+    try:
+        features = load_npz(path)
+    except (ValueError, KeyError, TypeError, NotImplementedError) as error:
+        raise InputError(f"data.path={path} is a damaged sparse matrix: {error}") from None
+    targets = _checked_targets(targets, features.shape[0], place, file)
+    return Matrix(as_csr(features, str(path)), targets, np.arange(len(targets)) + 1, str(path), first_column=1)
+
+
+def targets_path(file: FileOptions) -> Path | None:
+    """The .npy file that data.target names, if it does."""
+    is_file = str(file.path).lower().endswith(".npz") and str(file.target).lower().endswith(".npy")
+    return Path(str(file.target)).expanduser() if is_file else None
+
+
+def _targets_from_a_file(file: FileOptions) -> Array:
+    try:
+        return np.asarray(np.load(str(targets_path(file)), mmap_mode="r", allow_pickle=False))
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"data.target={file.target} cannot be read as an array of numbers or words: {error}") from None
+
+
+def _checked_targets(targets: Array, rows: int, place: str, file: FileOptions) -> Array:
+    if targets.dtype.kind not in "fiubUS" or targets.shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"{place} must hold a real number or a word for each of the {rows} rows, "
             f"and has shape {targets.shape} and type {targets.dtype}."
         )
-    targets = np.char.decode(targets, file.encoding) if targets.dtype.kind == "S" else targets
-    return _refuse_missing(Table(features.astype(float), targets.ravel(), rows=np.arange(len(features)) + 1), file, 1)
+    return (np.char.decode(targets, file.encoding) if targets.dtype.kind == "S" else targets).flatten()
 
 
 def _arrays(path: Path) -> dict[str, Array]:
@@ -61,8 +106,9 @@ def _arrays(path: Path) -> dict[str, Array]:
     raise InputError(f"data.path={path} unpacks to more than the limit of {MOST_NUMBERS:.0e} numbers. Use a sample.")
 
 
-def read_libsvm(text: str, file: FileOptions) -> Table:
-    _refuse_column_keys(file, "a LIBSVM file", "ignore", "text", "target")
+def read_libsvm(text: str, file: FileOptions) -> Matrix:
+    """Its columns are numbered from 0, whether or not the file uses that index."""
+    refuse_column_keys(file, "a LIBSVM file", "ignore", "text", "target")
     rows = {row: line for row, line in enumerate(text.split("\n"), 1) if line.partition("#")[0].strip()}
     parsed = _parsed(list(rows.values()))
     if isinstance(parsed, str):
@@ -76,13 +122,7 @@ def read_libsvm(text: str, file: FileOptions) -> Table:
             "Each row is: label index:value ..., all of them numbers."
         )
     features, targets = parsed
-    if not 0 < features.shape[0] * features.shape[1] <= MOST_NUMBERS:
-        raise InputError(
-            f"data.path={file.path} has shape {features.shape}, and must make 1 to {MOST_NUMBERS:.0e} numbers "
-            "when stored densely."
-        )
-    first = 0 if (features.indices == 0).any() or features.shape[1] == 1 else 1
-    return _refuse_missing(Table(features[:, first:].toarray(), targets, rows=np.array(list(rows))), file, first)
+    return Matrix(as_csr(features, str(file.path)), targets, np.array(list(rows)), str(file.path), is_libsvm=True)
 
 
 def _parsed(lines: list[str]) -> tuple[Any, Array] | str:
@@ -94,25 +134,3 @@ def _parsed(lines: list[str]) -> tuple[Any, Array] | str:
     except (ValueError, OverflowError) as error:
         return str(error).rstrip(".").replace(" b'", " '")
     return features, targets
-
-
-def _refuse_column_keys(file: FileOptions, kind: str, *keys: str) -> None:
-    for key in keys:
-        if getattr(file, key) not in (None, ()):
-            raise InputError(f"data.{key} names columns, and {kind} has no names. Leave it out.")
-
-
-def _refuse_missing(table: Table, file: FileOptions, first_column: int) -> Table:
-    assert table.rows is not None
-    is_text = table.targets.dtype.kind == "U"
-    missing = np.isin(np.char.strip(table.targets), ["", "nan"]) if is_text else ~np.isfinite(table.targets)
-    cells = np.argwhere(~np.isfinite(table.features))
-    if len(cells):
-        row, place = cells[0, 0], f"column {cells[0, 1] + first_column}"
-    elif missing.any():
-        row, place = missing.argmax(), "the target"
-    else:
-        return table
-    raise InputError(
-        f"In {file.path}, {place} has a missing or infinite value in row {table.rows[row]}. Fix or remove it."
-    )

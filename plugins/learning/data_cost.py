@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from repro_framework import (
 from ..files.file import File
 from ..limits import LEAST_CURVATURE
 from .datasets import BreastCancer, Diabetes, Digits, Examples, Task, examples
+from .sparse_rows import SparseBatch, is_sparse
 
 _SMALLEST_TILE = 256
 _MOST_KEPT = 2
@@ -60,7 +62,10 @@ class DataCost(FunctionClass):
 
 
 class RowModel(FiniteSum, Predictor):
-    """In the three abstract methods, `features` is (rows, columns) for all runs, or (runs, rows, columns)."""
+    """In the three abstract methods, `features` is (rows, columns) for all runs, or (runs, rows, columns).
+
+    Sparse features come as a CSR array or a SparseBatch, which the products of `sparse_rows` take.
+    """
 
     cpu_tile = 1 << 16  # rows times runs
 
@@ -72,6 +77,8 @@ class RowModel(FiniteSum, Predictor):
         self.held_out_features, self.held_out_targets = rows.held_out.features, rows.held_out.targets
         self.terms = len(self.targets)
         self.working_size = width * max(len(self.held_out_targets), min(self.terms, _SMALLEST_TILE))
+        if type(self).__module__.rpartition(".")[0] == __package__:  # a plugin's gradient may hold anything
+            self._gradient_size = width * min(self.terms, _SMALLEST_TILE)
 
     @abstractmethod
     def scores(self, x: Array, features: Array) -> Array: ...
@@ -93,11 +100,12 @@ class RowModel(FiniteSum, Predictor):
 
     def batch_gradient(self, x: Array, rows: Array) -> Array:
         xp = namespace(x)
-        picked = xp.reshape(rows, (-1,))
-        features, targets = (
-            xp.reshape(xp.take(values, picked, axis=0), (*rows.shape, *values.shape[1:]))
-            for values in (self.features, self.targets)
-        )
+
+        def picked(values: Array) -> Array:
+            return xp.reshape(xp.take(values, xp.reshape(rows, (-1,)), axis=0), (*rows.shape, *values.shape[1:]))
+
+        features = SparseBatch.of(self.features, rows) if is_sparse(self.features) else picked(self.features)
+        targets = picked(self.targets)
         return penalised(self.summed_gradient(x, features, targets), rows.shape[1], self.l2, x)
 
     def predictions(self, x: Array) -> Array:
@@ -109,9 +117,11 @@ class RowModel(FiniteSum, Predictor):
     def _tiles(self, x: Array) -> Iterator[tuple[Array, Array]]:
         """The features and targets, so many rows at a time that their scores stay in the cache, or fill a GPU."""
         size = max(_SMALLEST_TILE, (self.cpu_tile if isinstance(x, np.ndarray) else 1 << 24) // x.shape[0])
+        if is_sparse(self.features):  # each product passes over all of x, so a tile's scores may be as large
+            size = max(size, self.features.shape[1])
         for first in range(0, self.terms, size):
             rows = slice(first, min(first + size, self.terms))
-            yield self.features[rows, ...], self.targets[rows, ...]
+            yield self.features[rows, :], self.targets[rows, ...]
 
 
 def penalised(summed: Array, rows: int, l2: float, x: Array) -> Array:
@@ -153,7 +163,10 @@ def _find(key: Hashable, build: Callable[[], Function]) -> Function:
 def _digest(examples: Examples) -> bytes:
     digest = hashlib.sha256(repr((examples.description, examples.training.notes)).encode())
     for table in (examples.training, examples.held_out):
-        for array in (table.features, table.targets):
+        features: Any = table.features
+        digest.update(repr(features.shape).encode())
+        stored = (features.data, features.indices, features.indptr) if is_sparse(features) else (features,)
+        for array in (*stored, table.targets):
             digest.update(repr(array.shape).encode())
             digest.update(array.ravel().data)
     return digest.digest()

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from repro_framework import Array, Dataset, InputError, Table
 
 from ..files.file import File
-from ..limits import LARGEST_VALUE, MOST_CLASSES
+from ..files.numeric import as_csr
+from ..limits import LARGEST_VALUE, MOST_CLASSES, check_dimension
+from .sparse_rows import is_sparse
 
 Task = Literal["two classes", "classes", "regression"]
 
@@ -67,7 +69,7 @@ def examples(data: Dataset, task: Task, *, intercept: bool) -> Examples:
         encoded = replace(table, targets=_encode_targets(targets, task, data))
         parts = data.split(encoded, scale_targets=task == "regression")
     training, held_out = (_prepared(part, data, intercept) for part in parts)
-    scored = f"{len(held_out.targets)} held out" if data.holdout else "none held out"
+    scored = f"{len(held_out.targets)} held out" if data.holdout or getattr(table, "test_rows", 0) else "none held out"
     return Examples(training, held_out, f"{source}, {len(training.targets)} training rows and {scored}")
 
 
@@ -90,19 +92,38 @@ def _refuse_missing_targets(table: Table, data: Dataset) -> None:
 def _prepared(part: Table, data: Dataset, intercept: bool) -> Table:
     """It is checked after the split, which may fill in missing values."""
     # Copies, since the cost outlives this call and the arrays may be the user's own.
-    part = replace(part, features=np.array(part.features, dtype=float), targets=np.array(part.targets, dtype=float))
-    if part.features.ndim != 2 or len(part.features) == 0 or (part.features.shape[1] == 0 and not intercept):
+    sparse = is_sparse(part.features)
+    features = _sparse_copy(part.features) if sparse else np.array(part.features, dtype=float)
+    targets = np.array(part.targets, dtype=float)
+    if features.ndim != 2 or features.shape[0] == 0 or (features.shape[1] == 0 and not intercept):
         raise InputError(
-            f"{data} gives features of shape {part.features.shape}. They must be (rows, columns), and not empty."
+            f"{data} gives features of shape {features.shape}. They must be (rows, columns), and not empty."
         )
-    columns = np.flatnonzero(~(np.abs(part.features) <= LARGEST_VALUE).all(axis=0))
-    if len(columns) or not (np.abs(part.targets) <= LARGEST_VALUE).all():
+    if sparse:
+        columns = np.sort(features.indices[~(np.abs(features.data) <= LARGEST_VALUE)])
+    else:
+        columns = np.flatnonzero(~(np.abs(features) <= LARGEST_VALUE).all(axis=0))
+    if len(columns) or not (np.abs(targets) <= LARGEST_VALUE).all():
         place = f"feature {columns[0]}, counted from 0" if len(columns) else "its targets"
         raise InputError(
             f"{data} has a value that is missing, infinite or beyond {LARGEST_VALUE:g} in {place}. "
             "Fill it in, scale it, or remove the row."
         )
-    return replace(part, features=np.column_stack([part.features, np.ones(len(part.features))])) if intercept else part
+    return replace(part, features=_with_ones(features) if intercept else features, targets=targets)
+
+
+def _sparse_copy(features: Any) -> Any:
+    check_dimension(features.shape[-1], "Use fewer columns.")
+    return as_csr(features, "The data")
+
+
+def _with_ones(features: Any) -> Any:
+    ones = np.ones((features.shape[0], 1))
+    if not is_sparse(features):
+        return np.column_stack([features, ones[:, 0]])
+    from scipy.sparse import csr_array, hstack
+
+    return hstack([features, csr_array(ones)], format="csr")
 
 
 def _encode_targets(targets: Array, task: Task, data: Dataset) -> Array:

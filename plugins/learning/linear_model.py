@@ -9,11 +9,12 @@ import numpy as np
 
 from repro_framework import Array, Dataset, Function, Table, namespace, option
 
-from . import losses, optimality, solvers
+from . import losses, optimality, solvers, sparse_solvers
 from .coordinates import whiten
 from .data_cost import DataCost, RowModel, convex_constants, penalised
 from .datasets import BreastCancer, Diabetes, Examples, Task
 from .optimality import Dual, Proposal, first_optimal, unknown_note
+from .sparse_rows import is_sparse, scores_of, sum_of_rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +24,7 @@ class RowLoss:
     value: Callable[[Any, Array, Array], Array]
     slope: Callable[[Any, Array, Array], Array]
     solve: Callable[[Table, float], Iterator[Proposal]]
+    solve_sparse: Callable[[Table, float], Iterator[Proposal]] | None = None
     dual: Dual
     classifies: bool
     curvature: float | None = None
@@ -33,21 +35,22 @@ class LinearModel(RowModel):
     def __init__(self, cost: DataCost, loss: RowLoss, rows: Examples) -> None:
         super().__init__(cost, rows)
         self.loss, self.start = loss, np.zeros(self.features.shape[1])
-        optimum = first_optimal(loss.solve(rows.training, self.l2), self.value, rows.training, self.l2, loss.dual)
+        table = sparse_solvers.dense_if_small(rows.training)
+        optimum = first_optimal(self._proposals(table), self.value, table, self.l2, loss.dual)
         minimiser = None
         if optimum is None:
             self.notes += (unknown_note(self.l2, cost.data.standardize),)
         else:
             minimiser, self.optimum = optimum.minimiser, optimum.value
-        mean_square = float(np.square(self.features).sum(axis=1).mean())
+        mean_square = float((self.features**2).sum(axis=1).mean())
         # L comes from the rows, since the whole cost's smaller L makes one-row SGD diverge on least squares.
-        row_square = mean_square if loss.bounded else self._stable_row_square(mean_square)
+        row_square = mean_square if loss.bounded else self._stable_row_square(table.features, mean_square)
         curvature = None if loss.curvature is None else loss.curvature * row_square
         slope = math.sqrt(mean_square) if loss.bounded else None
         self.constants = convex_constants(minimiser, self.l2, curvature, slope)
 
     def scores(self, x: Array, features: Array) -> Array:
-        return x @ features.T if features.ndim == 2 else (features @ x[:, :, None])[:, :, 0]
+        return x @ features.T if features.ndim == 2 else scores_of(features, x[:, :, None])[:, :, 0]
 
     def row_losses(self, scores: Array, targets: Array) -> Array:
         return self.loss.value(namespace(scores), scores, targets)
@@ -56,8 +59,9 @@ class LinearModel(RowModel):
         slopes = self.loss.slope(namespace(x), self.scores(x, features), targets)
         if features.ndim == 2:
             return slopes @ features
-        # For one row a run, a stack of matrix products takes twice as long.
-        return slopes * features[:, 0, :] if features.shape[1] == 1 else (slopes[:, None, :] @ features)[:, 0, :]
+        if features.shape[1] == 1 and not is_sparse(features):  # a stack of matrix products takes twice as long
+            return slopes * features[:, 0, :]
+        return sum_of_rows(slopes[:, None, :], features)[:, 0, :]
 
     def labels(self, x: Array) -> Array | None:
         return self.predictions(x) > 0 if self.loss.classifies else None
@@ -66,14 +70,24 @@ class LinearModel(RowModel):
         rows = {"features": self.features, "targets": self.targets, "l2": self.l2}
         return {"loop": "linear", "slope": self.loss.slope, "penalised": penalised, **rows}
 
-    def _stable_row_square(self, mean_square: float) -> float:
+    def _proposals(self, table: Table) -> Iterator[Proposal]:
+        if not is_sparse(table.features):
+            yield from self.loss.solve(table, self.l2)
+        elif self.loss.solve_sparse and self.l2 > 0:
+            yield from self.loss.solve_sparse(table, self.l2)
+
+    def _stable_row_square(self, features: Array, mean_square: float) -> float:
         """The mean row's squared length, unless a few long rows would make SGD with its step unstable.
 
         One-row SGD on least squares is stable in mean square for steps below 2/r, where r is the least number with
-        E[|a|^2 a a'] <= r E[a a'].
+        E[|a|^2 a a'] <= r E[a a']. On large sparse data the longest row stands in for r, which is never above it.
         """
-        basis = whiten(self.features, 0.0).features / math.sqrt(self.terms)
-        r = float(np.linalg.eigvalsh((basis.T * np.square(self.features).sum(axis=1)) @ basis).max(initial=0.0))
+        squares = (features**2).sum(axis=1)
+        if is_sparse(features):
+            r = float(squares.max())
+        else:
+            basis = whiten(features, 0.0).features / math.sqrt(self.terms)
+            r = float(np.linalg.eigvalsh((basis.T * squares) @ basis).max(initial=0.0))
         return mean_square if r < 1.9 * mean_square else r
 
 
@@ -97,6 +111,7 @@ class Logistic(LinearCost):
         value=losses.logistic,
         slope=losses.logistic_slope,
         solve=solvers.solve_logistic,
+        solve_sparse=sparse_solvers.solve_logistic,
         dual=optimality.LOGISTIC,
         classifies=True,
         curvature=0.25,
@@ -109,7 +124,12 @@ class Hinge(LinearCost):
 
     data: Dataset = option(BreastCancer(), "the rows to fit and to score")
     loss = RowLoss(
-        value=losses.hinge, slope=losses.hinge_slope, solve=solvers.solve_hinge, dual=optimality.HINGE, classifies=True
+        value=losses.hinge,
+        slope=losses.hinge_slope,
+        solve=solvers.solve_hinge,
+        solve_sparse=sparse_solvers.solve_hinge,
+        dual=optimality.HINGE,
+        classifies=True,
     )
 
 
@@ -122,6 +142,7 @@ class LeastSquares(LinearCost):
         value=losses.half_square,
         slope=losses.half_square_slope,
         solve=solvers.solve_least_squares,
+        solve_sparse=sparse_solvers.solve_least_squares,
         dual=optimality.HALF_SQUARE,
         classifies=False,
         curvature=1.0,
@@ -138,6 +159,7 @@ class Absolute(LinearCost):
         value=losses.absolute,
         slope=losses.absolute_slope,
         solve=solvers.solve_absolute,
+        solve_sparse=sparse_solvers.solve_absolute,
         dual=optimality.ABSOLUTE,
         classifies=False,
     )

@@ -11,6 +11,7 @@ from ..limits import check_dimension
 from . import losses
 from .data_cost import DataCost, RowModel
 from .datasets import BreastCancer, Examples, Task
+from .sparse_rows import scores_of, sum_of_rows
 
 _NOT_CONVEX = (
     "This cost is not convex, so no bound applies. Its parameter distance means little, since very different "
@@ -64,7 +65,7 @@ class Network(RowModel):
         else:
             slopes = losses.half_square_slope(xp, scores, targets)[:, :, None]
         back = (slopes @ second) * (1 - hidden * hidden)
-        parts = [back.mT @ features, slopes.mT @ hidden, xp.sum(slopes, axis=1)]
+        parts = [sum_of_rows(back.mT, features), slopes.mT @ hidden, xp.sum(slopes, axis=1)]
         return xp.concat([xp.reshape(part, (x.shape[0], -1)) for part in parts], axis=1)
 
     def labels(self, x: Array) -> Array | None:
@@ -73,7 +74,7 @@ class Network(RowModel):
     def _forward(self, x: Array, features: Array) -> tuple[Array, Array, Array]:
         """The hidden units' values, the output weights and the scores."""
         xp, runs, cut = namespace(x), x.shape[0], self.hidden * features.shape[-1]
-        hidden = xp.tanh(features @ xp.reshape(x[:, :cut], (runs, self.hidden, -1)).mT)
+        hidden = xp.tanh(scores_of(features, xp.reshape(x[:, :cut], (runs, self.hidden, -1)).mT))
         second = xp.reshape(x[:, cut : -self.outputs], (runs, self.outputs, self.hidden))
         scores = hidden @ second.mT + x[:, None, -self.outputs :]
         return hidden, second, scores if self.classifies else scores[:, :, 0]

@@ -113,6 +113,8 @@ def _lower_bounds(candidate: Proposal, table: Table, l2: float, dual: Dual) -> I
     if l2 > 0:
         pull = slopes @ table.features / rows
         yield float(-dual.conjugate(slopes, table.targets).mean() - pull @ pull / (2 * l2))
+    if not isinstance(table.features, np.ndarray):  # the others would make sparse rows dense
+        return
 
     # Leaving out a row can only lower the cost. If an outlier that is fitted already stayed in, it would set its
     # column's scale, and hide what the other rows could still gain.

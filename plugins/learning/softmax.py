@@ -15,6 +15,7 @@ from . import losses
 from .data_cost import DataCost, RowModel, convex_constants
 from .datasets import Digits, Examples, Task
 from .optimality import TOLERANCE, unknown_note
+from .sparse_rows import scores_of, sum_of_rows
 
 _NO_PENALTY = "With fn.l2=0 the optimum of softmax may lie at infinity, and is not sought. Try fn.l2 above 0."
 
@@ -47,11 +48,11 @@ class SoftmaxModel(RowModel):
             self.notes += (unknown_note(self.l2, cost.data.standardize) if self.l2 > 0 else _NO_PENALTY,)
         else:
             self.optimum = float(self.value(np.stack([minimiser, self.start])).min())
-        mean_square = float(np.square(self.features).sum(axis=1).mean())
+        mean_square = float((self.features**2).sum(axis=1).mean())
         self.constants = convex_constants(minimiser, self.l2, mean_square / 2, math.sqrt(2 * mean_square))
 
     def scores(self, x: Array, features: Array) -> Array:
-        return features @ namespace(x).reshape(x, (x.shape[0], -1, features.shape[-1])).mT
+        return scores_of(features, namespace(x).reshape(x, (x.shape[0], -1, features.shape[-1])).mT)
 
     def row_losses(self, scores: Array, targets: Array) -> Array:
         return losses.cross_entropy(namespace(scores), scores, targets)
@@ -60,7 +61,7 @@ class SoftmaxModel(RowModel):
         xp = namespace(x)
         if features.ndim == 3:
             slopes = losses.cross_entropy_slope(xp, self.scores(x, features), targets)
-            return xp.reshape(slopes.mT @ features, x.shape)
+            return xp.reshape(sum_of_rows(slopes.mT, features), x.shape)
         # All runs share one matrix product each way. The rows are the last axis, since reducing a short one is slow.
         rows, columns = features.shape
         scores = xp.reshape(xp.reshape(x, (-1, columns)) @ features.T, (x.shape[0], -1, rows))
@@ -77,7 +78,7 @@ class SoftmaxModel(RowModel):
     def _solve(self) -> Array | None:
         """A minimiser whose gap is at most TOLERANCE, since strong convexity bounds it by |gradient|^2/(2 l2)."""
         enough = math.sqrt(2 * self.l2 * TOLERANCE)
-        sizes = np.sqrt(np.square(self.features).mean(axis=0) + self.l2)
+        sizes = np.sqrt((self.features**2).mean(axis=0) + self.l2)
         # Scaled columns help where their units differ, but slow the search where some are nearly empty.
         for scale in (np.ones(len(sizes)), sizes / sizes.max()):
             # The test decides, so what SciPy says of its own convergence is of no use to the user.

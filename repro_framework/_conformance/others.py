@@ -2,10 +2,11 @@
 
 import inspect
 from dataclasses import fields
-from typing import ClassVar, cast, get_origin
+from typing import Any, ClassVar, cast, get_origin
 
 import numpy as np
 
+from .._interfaces.arrays import is_sparse
 from .._interfaces.component import Component, summary
 from .._interfaces.dataset import Dataset
 from .._interfaces.errors import InputError
@@ -32,12 +33,17 @@ def rows(data: Dataset) -> None:
         if all(is_default(key, getattr(data, key.name)) for key in fields(data)):  # such as data=file without a path
             raise NotApplicable(str(error)) from None
         raise
-    features, targets = table.features, table.targets
+    features: Any = table.features
+    targets = table.targets
     matching = np.ndim(features) == 2 and np.shape(targets) == np.shape(features)[:1]
     require(
         matching,
         f"load() gives shapes {np.shape(features)} and {np.shape(targets)}. Return (rows, columns) and (rows,).",
     )
-    require(np.isfinite(features).all(), "load() gives features that are NaN or infinite. Fix or drop those rows.")
-    same = np.array_equal(features, again.features) and np.array_equal(targets, again.targets)
+    values, others = (one.tocsr().data if is_sparse(one) else one for one in (features, again.features))
+    if not np.isfinite(values).all():  # its split may fill the gaps
+        parts = [part.features.data if is_sparse(part.features) else part.features for part in data.split(table)]
+        finite = all(np.isfinite(part).all() for part in parts)
+        require(finite, "load() gives features that are NaN or infinite. Fix or drop those rows.")
+    same = np.array_equal(values, others, equal_nan=True) and np.array_equal(targets, again.targets)
     require(same, "load() gives other rows each time. Use a generator with a fixed seed.")

@@ -60,14 +60,14 @@ class CountedGradients:
     def note_errors(self, squares: Array) -> None:
         self._errors.append(squares)
 
-    def observed_delta(self) -> float:
-        """The size of the start's or the gradients' error, whichever is larger.
+    def error_squares(self) -> tuple[float, ...]:
+        """The squared size of the start's error, and of the gradients' if any was watched.
 
         Stochastic errors are bounded in mean square (Definition 2.2), and the others each by itself.
         """
         summary: Callable[[HostArray], float] = np.mean if self._problem.setting.error == "stochastic" else np.max
         squares = (np.array([self._backend.download(row) for row in rows]) for rows in (self._offsets, self._errors))
-        return float(np.sqrt(np.max([summary(square) for square in squares if square.size])))
+        return tuple(float(summary(square)) for square in squares if square.size)
 
     def _next_query(self, x: Array, update: int, draws: Mapping[str, Array]) -> Query:
         sign = self._sign

@@ -40,9 +40,14 @@ class SimulationResult:
     outputs: HostArray
     calls: int
     evaluations: int
-    observed_delta: float
+    error_squares: tuple[float, ...]
     projected: bool
     seconds: float
+
+    @property
+    def observed_delta(self) -> float:
+        """The size of the start's or the gradients' error, whichever is larger."""
+        return float(np.sqrt(np.max(self.error_squares)))
 
 
 @np.errstate(all="ignore")  # divergence is a finding, reported from the outputs
@@ -80,8 +85,8 @@ def simulate(
     seconds = clock.seconds
     projected = ball is not None and ball.acted
     outputs = backend.download(output.so_far())
-    observed_delta = gradients.observed_delta()
-    return SimulationResult(outputs, gradients.calls, gradients.evaluations, observed_delta, projected, seconds)
+    error_squares = gradients.error_squares()
+    return SimulationResult(outputs, gradients.calls, gradients.evaluations, error_squares, projected, seconds)
 
 
 class Ball:

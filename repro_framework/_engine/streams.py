@@ -26,6 +26,7 @@ class Streams:
     """An oracle's draws for the runs numbered `runs`. `samples` is how many are likely to be asked for."""
 
     def __init__(self, draws: Mapping[str, Draw], seed: int, runs: Sequence[int], samples: int, backend: Backend):
+        self._request = (draws, seed, runs, samples, backend)
         self.once: dict[str, Array] = {}
         self.generators: dict[str, list[np.random.Generator]] = {}
         self._streams: dict[str, Iterator[Array]] = {}
@@ -37,6 +38,11 @@ class Streams:
                 self.once[purpose] = next(stream)
                 stream = repeat(self.once[purpose])
             self._streams[purpose] = stream
+
+    def part(self, rows: slice) -> "Streams":
+        """The streams of some of its runs, from their beginning."""
+        draws, seed, runs, samples, backend = self._request
+        return Streams(draws, seed, runs[rows], samples, backend)
 
     def next(self) -> Mapping[str, Array]:
         """The next sample's draws."""

@@ -1,5 +1,6 @@
 """The array types, and how a component finds the library that its arrays belong to."""
 
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,3 +21,8 @@ def namespace(x: Array) -> Any:
     from array_api_compat import array_namespace
 
     return array_namespace(x)
+
+
+def is_sparse(x: object) -> bool:
+    """Whether it is a SciPy sparse matrix, without the time that importing SciPy takes."""
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(x))

@@ -2,19 +2,26 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from .arrays import HostArray
+from .arrays import HostArray, is_sparse
 from .component import Component
 from .errors import InputError
 from .fields import option
+
+_NOT_CENTRED = (
+    "The features are sparse, so each was divided by its standard deviation, but not centred. That magnifies rare "
+    "ones: if they are scaled already, as TF-IDF is, set data.standardize=false."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """Examples: `features` of shape (rows, columns), and `targets`, numbers or text, of shape (rows,).
 
+    `features` may be a SciPy sparse matrix.
     rows: the number by which the user knows each row; by default its index.
     notes: what the user should know about how they were read.
     """
@@ -40,17 +47,43 @@ class Dataset(Component, ABC):
         """Return all rows as they are stored, neither split nor scaled."""
 
     def split(self, table: Table, *, scale_targets: bool = False) -> list[Table]:
-        """Return the training and the held-out rows of `table`. `scale_targets` standardizes the targets too."""
-        training, held_out = choose_rows(len(table.targets), self.holdout, self.split_seed, "data.holdout")
-        features, targets = np.asarray(table.features, dtype=float), table.targets
+        """Return the training and the held-out rows of `table`. `scale_targets` standardizes the targets too.
+
+        Sparse features come back as a CSR array, scaled but not centred.
+        """
+        training, held_out = self._choose_rows(table)
+        table = self._filled(table, training)
+        sparse, targets, notes = is_sparse(table.features), table.targets, table.notes
+        features = _as_csr(table.features) if sparse else np.asarray(table.features, dtype=float)
         if self.standardize:
-            features = _standardized(features, training)
+            features = (_scaled if sparse else _standardized)(features, training)
             targets = _standardized(targets, training) if scale_targets else targets
+            if sparse:
+                notes = (*notes, _NOT_CENTRED)
         rows = np.arange(len(targets)) if table.rows is None else table.rows
         return [
-            replace(table, features=features[part], targets=targets[part], rows=rows[part])
+            replace(table, features=features[part], targets=targets[part], rows=rows[part], notes=notes)
             for part in (training, held_out)
         ]
+
+    def split_for(self, estimator: Any) -> list[Table]:
+        """Return the training and the held-out rows in the form that a scikit-learn estimator should get.
+
+        Args:
+            estimator: An estimator or a pipeline. It is looked at, and never fitted.
+
+        Returns:
+            Two tables, with their `rows` and `notes`. By default they are those of `split(load())`. The features of
+            `File` and `Arrays` keep NaN if the estimator accepts it, and are a data frame under `raw=True`.
+        """
+        return self.split(self.load())
+
+    def _choose_rows(self, table: Table) -> tuple[HostArray, HostArray]:
+        return choose_rows(len(table.targets), self.holdout, self.split_seed, "data.holdout")
+
+    def _filled(self, table: Table, training: HostArray) -> Table:
+        """The table with its gaps filled from the `training` rows, by a data set that does so."""
+        return table
 
 
 def choose_rows(count: int, holdout: float, seed: int, key: str) -> tuple[HostArray, HostArray]:
@@ -68,12 +101,47 @@ def choose_rows(count: int, holdout: float, seed: int, key: str) -> tuple[HostAr
 
 
 def _standardized(values: HostArray, training: HostArray) -> HostArray:
-    # Dividing by a power of two changes no digit, and keeps the squares from overflowing or vanishing.
     values = np.asarray(values, dtype=float)
-    size = np.ldexp(1.0, np.frexp(np.abs(values[training]).max(axis=0))[1] - 1)
+    if values.ndim == 2 and (gaps := np.isnan(values)).any():  # they stay, and each column goes by its other rows
+        return np.column_stack(
+            [
+                _standardized(column, known) if len(known := training[~missing[training]]) else column
+                for column, missing in zip(values.T, gaps.T, strict=True)
+            ]
+        )
+    size = _power_of_two(np.abs(values[training]).max(axis=0))
     values = values / size
     seen = values[training]
     constant = np.ptp(seen, axis=0) == 0  # its std may come out as rounding noise rather than 0
     return np.asarray(
         (values - np.where(constant, seen[0], seen.mean(axis=0))) / np.where(constant, 1 / size, seen.std(axis=0))
     )
+
+
+def _power_of_two(largest: HostArray) -> HostArray:
+    """Dividing by it changes no digit, and keeps the squares from overflowing or vanishing."""
+    return np.asarray(np.ldexp(1.0, np.frexp(largest)[1] - 1))
+
+
+def _as_csr(features: Any) -> Any:
+    """A copy of floats, with each entry once."""
+    from scipy.sparse import csr_array
+
+    matrix = csr_array(features, dtype=float, copy=True)
+    matrix.sum_duplicates()
+    if max(matrix.nnz, *matrix.shape) < 2**31:  # many of scikit-learn's estimators take no wider indices
+        matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    return matrix
+
+
+def _scaled(matrix: Any, training: HostArray) -> Any:
+    """Divide each column of a CSR array, in place, by its training rows' std, unless it is constant there."""
+    from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
+
+    seen = matrix[training]
+    least, largest = min_max_axis(seen, axis=0, ignore_nan=True)
+    size = _power_of_two(np.maximum(largest, -least))
+    seen.data /= size[seen.indices]
+    deviation = np.sqrt(mean_variance_axis(seen, axis=0)[1]) * size
+    matrix.data /= np.where(least < largest, deviation, 1.0)[matrix.indices]
+    return matrix

@@ -48,7 +48,7 @@ class Function(ABC):
     """What the user should know when reading a result on this cost."""
 
     working_size: int = 0
-    """The most numbers that it holds at once for each run, besides the point. Runs that would not fit are refused."""
+    """The most numbers that it holds at once for each run, besides the point. Runs go in chunks that fit."""
 
     @abstractmethod
     def value(self, x: Array) -> Array:

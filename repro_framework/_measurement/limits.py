@@ -2,6 +2,8 @@
 
 MOST_IN_A_BATCH = 10**8  # numbers in one array: 800 MB
 MOST_BY_ROW = 25 * 10**7  # numbers over all runs, in what is kept for each row of the data: 2 GB
+MOST_IN_A_RUN = 25 * 10**7  # numbers in one array for a single run, which chunks cannot divide
+MOST_ON_DISK = 2 * 10**9  # numbers in a temporary file: 16 GB
 MOST_OUTPUTS = 10**9  # numbers that a study keeps in memory and in its journal: 8 GB
 MOST_CHECKPOINTS = 10**6  # in a study
 MOST_POINTS = 1000  # in a scaling series

@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from .._engine.problem import Problem
+from .._interfaces.arrays import is_sparse
 from .._interfaces.errors import ContractError, InputError
-from .._interfaces.function import Function
+from .._interfaces.function import Function, Predictor
 from .._interfaces.setting import Setting
 from .adversary import brings_a_proof
+from .chunks import rows_in_a_gradient, rows_shuffled, runs_stepped_together
 from .comparison import Comparison
-from .limits import MOST_BY_ROW, MOST_IN_A_BATCH
+from .limits import MOST_IN_A_BATCH, MOST_IN_A_RUN, MOST_ON_DISK
 from .spec import Spec
 
 
@@ -36,7 +38,11 @@ def prepare(spec: Spec) -> list[Problem]:
 def _problem(spec: Spec, setting: Setting, f: Function) -> Problem:
     if not isinstance(f.start, np.ndarray) or f.start.ndim != 1 or f.start.dtype != np.float64:
         raise ContractError(f"The start of {spec.fn} must be a NumPy array of float64 with shape (d,).")
-    _check_size(spec, f)
+    _check_size(spec, f, setting.updates)
+    if spec.backend != "numpy" and any(map(is_sparse, vars(f).values())):
+        raise InputError(
+            f"Sparse data stays on the host, so it cannot run on backend={spec.backend}. Use backend=numpy."
+        )
     if spec.oracle.adversarial and spec.oracle.adversary == "proof" and not brings_a_proof(f, setting):
         raise InputError(
             f"oracle.adversary=proof needs a hard instance for this kind of error, and {spec.fn} is none. "
@@ -57,23 +63,30 @@ def _problem(spec: Spec, setting: Setting, f: Function) -> Problem:
     return Problem(setting, f, spec.oracle, algorithm, plan)
 
 
-def _check_size(spec: Spec, f: Function) -> None:
+def _check_size(spec: Spec, f: Function, updates: int) -> None:
+    """What chunks of runs cannot make smaller: one run's arrays, and what is kept of all runs."""
     rows, d = Comparison.of(spec.oracle, spec.runs).rows, len(f.start)
-    draws = spec.oracle.draws(f).values()
-    batch = max((draw.size for draw in draws if draw.count), default=1)
-    shuffled = max((draw.count for draw in draws if draw.distribution == "shuffled_rows"), default=0)
-    keys = "runs, or the rows in a batch" if batch > 1 else "runs, or T if the cost's dimension grows with it"
-    for what, each, limit, fix in (
-        (f"in dimension {d}", d * batch, MOST_IN_A_BATCH, f"Lower {keys}"),
-        (f"that each shuffle {shuffled} rows", shuffled, MOST_BY_ROW, "Lower runs, or sample with replacement"),
+    batch, shuffled = rows_in_a_gradient(spec.oracle, f), rows_shuffled(spec.oracle, f)
+    points = min(spec.checkpoints or 0, updates) if runs_stepped_together(spec.oracle, f, rows) < rows else 0
+    sizes = (
         (
-            "scored on this data",
-            f.working_size,
-            MOST_BY_ROW,
-            "Lower runs, data.holdout or the model's width",
+            f"{rows} runs in dimension {d} need",
+            rows * d,
+            MOST_IN_A_BATCH,
+            "runs, or T if the cost's dimension grows with it",
         ),
-    ):
-        if rows * each > limit:
-            raise InputError(
-                f"{rows} runs {what} need arrays of {rows * each:.3g} numbers, and the limit is {limit:.2g}. {fix}."
-            )
+        (f"One run on {batch} rows at a time in dimension {d} needs", d * batch, MOST_IN_A_RUN, "the rows in a batch"),
+        (f"To shuffle {shuffled} rows, one run needs", shuffled, MOST_IN_A_RUN, "the rows, or sample with replacement"),
+        ("One run scored on this data needs", f.working_size, MOST_IN_A_RUN, "data.holdout or the model's width"),
+        (f"{rows} runs in chunks, at {points} checkpoints, need", points * rows * d, MOST_ON_DISK, "checkpoints"),
+    )
+    for what, size, limit, keys in sizes:
+        _refuse_past(limit, size, what, keys)
+    if isinstance(f, Predictor) and rows * f.working_size > MOST_ON_DISK:  # its scores may be far fewer than that
+        scores = rows * f.predictions(f.start[None, :]).size
+        _refuse_past(MOST_ON_DISK, scores, f"{rows} runs scored on this data need", "runs or data.holdout")
+
+
+def _refuse_past(limit: int, size: int, what: str, keys: str) -> None:
+    if size > limit:
+        raise InputError(f"{what} arrays of {size:.3g} numbers, and the limit is {limit:.2g}. Lower {keys}.")

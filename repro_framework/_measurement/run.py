@@ -18,6 +18,7 @@ from .._interfaces.metric import squared_distance
 from .._interfaces.theorem import Bounds
 from .adversary import Error, brings_a_proof, is_too_large_to_search, wants_search, work_of_a_pass
 from .bounds import case_of, tightest
+from .chunks import in_chunks, runs_stepped_together
 from .comparison import Comparison, severity
 from .contract import check_deviations, try_at_start
 from .description import describe, title
@@ -33,6 +34,7 @@ from .diagnosis import (
     warnings_about,
 )
 from .keys import to_config
+from .limits import MOST_BY_ROW
 from .preparation import prepare
 from .result import Result
 from .scoring import Scorer
@@ -60,19 +62,23 @@ def _measure_cost(spec: Spec, problem: Problem, backend: Backend, progress: Prog
     try_at_start(spec, problem.function)
     rows = Comparison.of(spec.oracle, spec.runs).rows
     measure = partial(_measure_error, spec, problem, backend, progress)
+
+    def engine_for(searched: bool) -> Engine:
+        return in_chunks(choose_engine(spec.engine, problem, backend, rows, searched), problem, backend, rows)
+
     if not spec.oracle.adversarial:
-        return _judged(spec, problem, [measure(choose_engine(spec.engine, problem, backend, rows), None)], [])
+        return _judged(spec, problem, [measure(engine_for(searched=False), None)], [])
 
     tried, warnings, seconds = [], [], 0.0
     if brings_a_proof(problem.function, problem.setting):
-        tried.append(measure(choose_engine(spec.engine, problem, backend, rows), Error("proof")))
+        tried.append(measure(engine_for(searched=False), Error("proof")))
     if wants_search(problem) and is_too_large_to_search(problem):
         warnings.append(
             "Only the proof's error was tried, since a search at this T would take many minutes. Another error may "
             "move this method much further: lower T, or set oracle.adversary=search."
         )
     elif wants_search(problem):
-        engine = choose_engine(spec.engine, problem, backend, rows, searched=True)
+        engine = engine_for(searched=True)
         found = search(problem, spec.seed, engine, backend, progress)
         tried += [measure(engine, error) for error in found.errors]
         seconds = found.seconds
@@ -142,7 +148,10 @@ def _watch(spec: Spec, problem: Problem, comparison: Comparison, scorer: Scorer,
     # A checkpoint, like a look at the oracle's error, costs a pass over all the data and all the coordinates.
     scoring_cost, updates = work_of_a_pass(problem.function) * comparison.rows, problem.setting.updates
     affordable = min(_CHECKPOINTS, max(_FEWEST_CHECKPOINTS, _SCORING_BUDGET // scoring_cost))
-    count = min(updates, affordable if spec.checkpoints is None else spec.checkpoints)
+    usual, rows = affordable, comparison.rows
+    if runs_stepped_together(spec.oracle, problem.function, rows) < rows:  # the outputs at each then wait on disk
+        usual = min(usual, max(1, MOST_BY_ROW // (rows * len(problem.function.start))))
+    count = min(updates, usual if spec.checkpoints is None else spec.checkpoints)
     return Callbacks(
         checkpoints={updates * point // count for point in range(1, count + 1)},
         observe=scorer.checkpoint,

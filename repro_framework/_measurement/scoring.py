@@ -1,7 +1,10 @@
 """Scores a batch of outputs: their deviations, and how good they are."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +13,11 @@ from .._interfaces.arrays import Array, HostArray
 from .._interfaces.errors import ContractError, InputError
 from .._interfaces.function import Function, Predictor
 from .._interfaces.metric import DeviationMetric, View
+from . import limits
+from .chunks import chunks, runs_scored_together
 from .comparison import Comparison
 from .result import Curves
+from .spool import Spool
 
 
 class FunctionOutputs:
@@ -22,7 +28,7 @@ class FunctionOutputs:
 
     @cached_property
     def values(self) -> HostArray:
-        values = self._download(self._f.value(self._x))
+        values: HostArray = self._of_all_runs(self._f.value)
         if values.shape != self._x.shape[:1]:
             raise ContractError(f"{type(self._f).__name__}.value has shape {values.shape}. It must be (runs,).")
         return values
@@ -33,16 +39,31 @@ class FunctionOutputs:
 
     @cached_property
     def predictions(self) -> HostArray | None:
-        return self._download(self._f.predictions(self._x)) if isinstance(self._f, Predictor) else None
+        return self._of_all_runs(self._f.predictions) if isinstance(self._f, Predictor) else None
 
     @cached_property
     def losses(self) -> HostArray:
-        return self._download(self._f.losses(self._x)) if isinstance(self._f, Predictor) else self.values[:, None]
+        return self._of_all_runs(self._f.losses) if isinstance(self._f, Predictor) else self.values[:, None]
 
     @cached_property
     def labels(self) -> HostArray | None:
-        labels = self._f.labels(self._x) if isinstance(self._f, Predictor) else None
-        return None if labels is None else self._download(labels)
+        return self._of_all_runs(self._f.labels) if isinstance(self._f, Predictor) else None
+
+    def _of_all_runs(self, method: Callable[[Array], Array]) -> Any:
+        """What `method` gives, a chunk of runs at a time. If that is too much for memory, it is mapped from disk."""
+        runs = self._x.shape[0]
+        size = runs_scored_together(self._f, runs)
+        first = method(self._x if size == runs else self._x[:size, :])
+        if first is None or size == runs:
+            return first if first is None else self._download(first)
+        later = (method(self._x[rows, :]) for rows in islice(chunks(runs, size), 1, None))
+        blocks = map(self._download, chain([first], later))
+        if runs * math.prod(first.shape[1:]) <= limits.MOST_BY_ROW:
+            return np.concatenate(list(blocks))
+        with Spool() as spool:
+            for block in blocks:
+                spool.add(block)
+            return spool.whole()
 
 
 class Scorer:

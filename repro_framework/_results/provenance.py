@@ -1,5 +1,6 @@
 """What a result records of where it came from."""
 
+import hashlib
 import os
 import platform
 import secrets
@@ -20,6 +21,7 @@ from .._registry.files import digest
 from .codec import Record
 
 THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
+_DATA_PATHS = ("data.path", "data.test_path")  # which may name a folder of Parquet parts
 _PACKAGES = (
     "repro-framework",
     "numpy",
@@ -75,6 +77,13 @@ def _input_hashes(config: Mapping[str, Any]) -> dict[str, str]:
             path = Path(value.rpartition(":")[0] if ".py:" in value else value).expanduser()
             if os.path.isfile(path):  # noqa: PTH113  (never raises)
                 hashes[key] = digest(path)
+            elif key in _DATA_PATHS and os.path.isdir(path):  # noqa: PTH112
+                parts = [
+                    (part.relative_to(path).as_posix(), digest(part))
+                    for part in sorted(path.rglob("*.parquet"))
+                    if part.is_file()
+                ]
+                hashes[key] = hashlib.sha256(repr(parts).encode()).hexdigest()
     return hashes
 
 

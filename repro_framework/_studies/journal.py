@@ -12,6 +12,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from .._interfaces.arrays import is_sparse
 from .._measurement.keys import to_config
 from .._measurement.preparation import prepare
 from .._measurement.result import Result
@@ -86,6 +87,9 @@ def _costs_hash(spec: Spec) -> str:
         for value in vars(problem.function).values():
             if isinstance(value, np.ndarray) and not value.dtype.hasobject:
                 content.update(value.tobytes())
+            elif is_sparse(value):
+                rows = value.tocsr()
+                content.update(b"".join(array.tobytes() for array in (rows.data, rows.indices, rows.indptr)))
     return content.hexdigest()
 
 

@@ -114,7 +114,10 @@ class LeavesAMark:
         ('study=audit study.files="{folder}/one*.npy"', "two or more runs"),
         ("study=attribute oracle=minibatch", "two or more sources"),
         ("fn=logistic data=file", "needs data.path"),
-        ("fn=logistic data=file data.path={folder}/gap.csv", "column b has a missing value in row 3"),
+        (
+            "fn=logistic data=file data.path={folder}/gap.csv data.missing=refuse",
+            "column b has a missing value in row 3",
+        ),
     ],
 )
 def test_bad_input_exits_2(cli, train, tmp_path, line, message):

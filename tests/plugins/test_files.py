@@ -1,6 +1,5 @@
 import pickle
 import tracemalloc
-from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -85,13 +84,13 @@ def test_variants_give_the_clean_files_table(name, sep, mark):
 )
 def test_a_bad_cell_is_named_by_column_and_by_the_row_that_a_spreadsheet_shows(cell, message):
     with pytest.raises(InputError, match=f"column balance {message} in row 6\\."):
-        load("Title\n" + CLEAN.replace("0.125", cell).replace("no\n", "no\n\n", 1))
+        load("Title\n" + CLEAN.replace("0.125", cell).replace("no\n", "no\n\n", 1), missing="refuse")
 
 
 @pytest.mark.parametrize(
     ("content", "keys", "message"),
     [
-        (CLEAN.replace("Lima,no", "Lima,", 1), {}, "column label has a missing value in row 3"),
+        (CLEAN.replace("Lima,no", "Lima,", 1), {"missing": "refuse"}, "column label has a missing value in row 3"),
         (CLEAN.replace("Lima,no", "Lima,No", 1), {}, "column label spells one word two ways, as 'no' in row 5"),
         (CLEAN.replace("Lima", "7", 1), {}, "column city holds words, but has the number '7' in row 3"),
         (CLEAN.replace("Lima", "Lima,Peru", 1), {}, "Row 3 of rows.csv has a value in column 5"),
@@ -107,8 +106,10 @@ def test_a_bad_cell_is_named_by_column_and_by_the_row_that_a_spreadsheet_shows(c
         (CLEAN.partition("\n")[2], {}, "data.header=false"),
         (CLEAN.partition("\n")[0], {}, "has no rows of data"),
         ("a;y\n1,234;u\n5,678;v\n", {}, "1,234 may have a decimal mark or a thousands separator"),
-        ("id,y\n" + "".join(f"c{n},u\n" for n in range(12)), {}, r"data.ignore=\[id\]"),
-        ("a b y\n1 2 u\n", {}, "Separate them by commas"),
+        ("id,y\n" + "".join(f"c{n},u\n" for n in range(12)), {}, "holds identifiers or free text"),
+        ("a\n1\n", {}, "Separate them by commas"),
+        ("a b y\n1 2 u\n3 v\n4 5 u\n", {}, "Row 3 of rows.csv has 2 cells, and the table has 3 columns"),
+        (CLEAN.replace("51,", ""), {"target": "age"}, "Row 3 of rows.csv has 3 cells"),
         ("\n", {}, "is empty"),
     ],
     ids=lambda value: repr(value)[-24:],
@@ -172,14 +173,12 @@ def test_a_constant_column_changes_nothing_and_an_edited_file_is_read_again():
         (pd.array([1, None, 3, 4], "Int64"), "has a missing value in row 2"),
         ([1, 2, np.inf, 4], "has the infinite value 'inf' in row 3"),
         ([[0.1, 0.2]] * 4, "holds a list"),
-        ([date(2024, 1, 1)] * 4, "holds a date"),
-        (pd.date_range("2024", periods=4), "holds a Timestamp"),
     ],
 )
 def test_parquet_columns_that_are_no_numbers_or_words_are_refused(column, message):
     content = FRAME.assign(c=column).to_parquet()
     with pytest.raises(InputError, match=f"column c {message}"):
-        load(content, "a.parquet", target="label")
+        load(content, "a.parquet", target="label", missing="refuse")
     assert load(content, "a.parquet", ignore=("c",)).targets.tolist() == TARGETS
 
 
@@ -192,8 +191,9 @@ def test_a_parquet_index_is_left_out_with_a_note():
 @pytest.mark.parametrize(
     ("stored", "message"),
     [
-        ({"X": np.where(X == 5, np.nan, X), "y": Y}, "column 2 has a missing or infinite value in row 3"),
-        ({"X": X, "y": np.array(["a", "", "a", "b"])}, "the target has a missing or infinite value in row 2"),
+        ({"X": np.where(X == 5, np.nan, X), "y": Y}, "column 2 has a missing value in row 3"),
+        ({"X": X, "y": np.array(["a", "", "a", "b"])}, "the target has a missing value in row 2"),
+        ({"X": np.where(X == 5, np.inf, X), "y": Y}, "column 2 has an infinite value in row 3"),
         ({"X": X, "y": Y[:3]}, "for each of the 4 rows"),
         ({"X": X, "y": Y + 1j}, "complex128"),
         ({"X": X[:0], "y": Y[:0]}, r"has shape \(0, 2\)"),
@@ -203,7 +203,7 @@ def test_a_parquet_index_is_left_out_with_a_note():
 def test_bad_npz_files_are_refused(stored, message):
     np.savez("a.npz", **stored)
     with pytest.raises(InputError, match=message):
-        File(path="a.npz").load()
+        File(path="a.npz", missing="refuse").load()
 
 
 def test_damaged_files_are_refused():
@@ -220,13 +220,13 @@ def test_damaged_files_are_refused():
         ("-1 2:abc", "Row 4 of a.svm is not valid LIBSVM: .*'abc'"),
         ("no 2:1", "Row 4 of a.svm is not valid LIBSVM: .*'no'"),
         ("-1 2:1 1:1", "Row 4 of a.svm is not valid LIBSVM: .*sorted"),
-        ("-1 2:nan", "column 2 has a missing or infinite value in row 4"),
+        ("-1 2:nan", "column 2 has a missing value in row 4"),
         ("-1 1000000000:1", "1e\\+08 numbers"),
     ],
 )
 def test_bad_libsvm_rows_are_named(row, message):
     with pytest.raises(InputError, match=message):
-        load(f"# comment\n+1 1:0.5\n\n{row}\n+1 2:3\n-1 1:1\n", "a.svm")
+        load(f"# comment\n+1 1:0.5\n\n{row}\n+1 2:3\n-1 1:1\n", "a.svm", missing="refuse")
 
 
 def test_the_decimal_mark_may_first_show_far_down_the_file():
@@ -262,8 +262,8 @@ def one_long_label():
     [
         (too_many_bytes, r"the limit is 2e\+09"),
         (too_many_cells, r"100003 lines and 1001 columns, past the limit of 1e\+08 cells"),
-        (too_many_once_encoded, r"1\.02e\+08 numbers once its text is encoded.*add a to data\.ignore"),
-        (one_long_text, r"5001 different texts.*data\.ignore=\[a\]"),
+        (too_many_once_encoded, r"1\.02e\+08 numbers once its text is encoded.*add 'data\.ignore=\[a\]'"),
+        (one_long_text, "holds identifiers or free text"),
         (one_long_label, "column y has a label of more than 200 characters in row 5002"),
     ],
 )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._interfaces.arrays import HostArray
+from ..._interfaces.arrays import HostArray, is_sparse
 from ..problem import Batch, Problem
 from .jit import compiled, in_any_order
 from .program import Formula, Linear, Loop, Program, Schedule, Separable
@@ -16,7 +16,7 @@ _VECTOR = 16  # rows are padded with zeros to a multiple of this, which leaves n
 
 
 class DenseRuns(NamedTuple):
-    """`g` is the gradient after a single update, and `total` the iterates' weighted sum. The last two are scratch."""
+    """`g` is the gradient after a single update, and `total` the iterates' weighted sum. The last three are scratch."""
 
     x: HostArray
     g: HostArray
@@ -27,6 +27,7 @@ class DenseRuns(NamedTuple):
     directions: HostArray
     slopes: HostArray
     summed: HostArray
+    last_rows: HostArray
 
 
 @in_any_order
@@ -161,6 +162,36 @@ def _linear(cost: Linear, batch: int, width: int) -> tuple[int, Formula, Formula
     return width, sum_rows, inputs, exact
 
 
+def _linear_on_sparse_rows(cost: Linear, batch: int, width: int) -> tuple[int, Formula, Formula, Formula]:
+    """The rows cost only their entries. The step is still dense, since the penalty moves every coordinate."""
+    slope, penalised, single = cost.slope, cost.penalised, batch == 1
+    row_of = _drawn_row if batch else _next_row
+
+    def sum_rows(runs: DenseRuns, low: int, high: int, draws: HostArray, sample: int, data: Any) -> None:
+        (starts, columns, entries), targets, _, count = data
+        for run in range(low, high):
+            x, summed, last_rows = runs.x[run], runs.summed[run], runs.last_rows[run]
+            for b in range(count):  # cheaper than clearing all of the last sum
+                for k in range(starts[last_rows[b]], starts[last_rows[b] + 1]):
+                    summed[columns[k]] = 0.0
+            for b in range(count):
+                last_rows[b] = row_of(draws, run, sample, b)
+                row, score = last_rows[b], 0.0
+                for k in range(starts[row], starts[row + 1]):
+                    score += x[columns[k]] * entries[k]
+                factor = slope(np, score, targets[row])
+                for k in range(starts[row], starts[row + 1]):
+                    summed[columns[k]] += factor * entries[k]
+
+    def inputs(runs: DenseRuns, run: int, draws: HostArray, sample: int, data: Any) -> Any:
+        return runs.summed[run], 1.0
+
+    def exact(x: float, entry: float, factor: float, data: Any) -> Any:
+        return penalised(entry, 1 if single else data[3], data[2], x)
+
+    return width, sum_rows, inputs, exact
+
+
 def _drawn_row(draws: HostArray, run: int, sample: int, place: int) -> Any:
     return np.uint64(draws[run, np.uint64(sample), place])
 
@@ -176,13 +207,20 @@ class DenseLoop(Loop):
         cost, self._f, self._d = program.cost, problem.function, x0.shape[1]
         if isinstance(cost, Linear):
             width, rows = -(-self._d // _VECTOR) * _VECTOR, program.batch or len(cost.targets)
-            pieces = _linear(cost, program.batch, width)
-            targets = np.ascontiguousarray(cost.targets, dtype=float)
-            self.data = (_padded(cost.features, width), targets, float(cost.l2), rows)
+            targets, features = np.ascontiguousarray(cost.targets, dtype=float), cost.features
+            if is_sparse(features):
+                pieces = _linear_on_sparse_rows(cost, program.batch, width)
+                stored = (features.indptr.astype(np.int64), features.indices.astype(np.uint32), features.data)
+                self.data = (stored, targets, float(cost.l2), rows)
+                self.work = width + rows * features.nnz // len(targets)
+            else:
+                pieces = _linear(cost, program.batch, width)
+                self.data, self.work = (_padded(features, width), targets, float(cost.l2), rows), rows * width
         else:
             assert isinstance(cost, Separable)
             width, rows, pieces = self._d, 1, _separable(cost)
             self.data = np.tile(cost.coefficients.astype(float), max(1, _TILE // width))
+            self.work = width
         self.kernel = _kernel(program, problem.plan.radius is not None, *pieces)
         nothing = np.zeros((len(x0), 0))
         directions = nothing if batch.directions is None else _padded(batch.directions, width)
@@ -196,9 +234,11 @@ class DenseLoop(Loop):
             directions=directions,
             slopes=np.zeros((len(x0), rows)),
             summed=_padded(nothing, width if isinstance(cost, Linear) else 0),
+            last_rows=np.zeros(
+                (len(x0), rows if isinstance(cost, Linear) and is_sparse(cost.features) else 0), np.int64
+            ),
         )
         self.plan = Schedule.of(problem, batch, _padded(problem.function.start[None, :], width)[0])
-        self.work = rows * width
 
     def outputs(self, weight: float) -> HostArray:
         return self.runs.total[:, : self._d] / weight if weight else self.runs.x[:, : self._d].copy()

@@ -54,7 +54,7 @@ def simulate_compiled(program: Program, problem: Problem, batch: Batch, callback
     outputs = loop.outputs(loop.plan.earlier[updates])
     seconds = clock.seconds
     projected = bool(loop.runs.projected.any())
-    return SimulationResult(outputs, updates * cost, updates, gradients.observed_delta(), projected, seconds)
+    return SimulationResult(outputs, updates * cost, updates, gradients.error_squares(), projected, seconds)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..._interfaces.arrays import HostArray
+from ..._interfaces.arrays import HostArray, is_sparse
 from ..problem import Batch, Problem
 
 Formula: TypeAlias = Callable[..., Any]
@@ -33,7 +33,7 @@ class Linear:
 
     slope: Formula
     penalised: Formula
-    features: HostArray
+    features: Any  # an array, or a CSR array
     targets: HostArray
     l2: float
 
@@ -104,6 +104,8 @@ def seconds_saved(program: Program, problem: Problem, runs: int) -> float:
         nanoseconds = 5_000 + numbers * (8 if program.noise else 1.5)
     elif isinstance(program.cost, Sparse):
         nanoseconds = 20_000 + numbers * 3
+    elif program.batch and is_sparse(program.cost.features):
+        nanoseconds = 200_000 + numbers * 5
     elif program.batch:
         nanoseconds = 20_000 + numbers * (3 + 0.7 * program.batch)
     else:  # matrix products are faster than any loop over rows

@@ -70,7 +70,7 @@ class AuditStudy(Study):
             raise InputError(
                 f"{data} is only for an estimator; a function or saved runs bring their own. Leave it out."
             )
-        fitted, held_out = data.split(data.load())
+        fitted, held_out = data.split_for(train)
         train = trainer(train, (fitted.features, fitted.targets), (held_out.features, held_out.targets))
         return Training(train=train, targets=targets, rows=held_out.rows, notes=held_out.notes, is_complete=True)
 

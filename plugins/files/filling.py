@@ -1,0 +1,95 @@
+"""Splits a table that has gaps, and fills them from the training rows alone."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from repro_framework import Array, InputError, Table
+
+from .options import ColumnOptions
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ReadTable(Table):
+    """A table as it was read, with what splitting it needs to know.
+
+    test_rows: so many rows at the end are those of data.test_path.
+    gaps: names the columns of numbers that hold NaN.
+    gap_categories: the 0/1 columns that stand for a gap in text.
+    keeps_gaps: NaN is to stay, for an estimator that accepts it.
+    """
+
+    test_rows: int = 0
+    gaps: str = ""
+    gap_categories: tuple[int, ...] = ()
+    keeps_gaps: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserData(ColumnOptions):
+    """What a file and arrays from memory share."""
+
+    @abstractmethod
+    def _read(self) -> ReadTable: ...
+
+    def load(self) -> Table:
+        if self.raw:
+            raise InputError("data.raw=true is for the audit of a pipeline. A cost needs numbers: leave it out.")
+        return self._read()
+
+    def split_for(self, estimator: Any) -> list[Table]:
+        if self.raw:
+            table = self._read()
+            features: Any = table.features
+            assert table.rows is not None
+            take = features.take if hasattr(features, "iloc") else features.__getitem__
+            parts = self._choose_rows(table)
+            return [Table(take(part), table.targets[part], table.rows[part], table.notes) for part in parts]
+        loaded = self.load()
+        if isinstance(loaded, ReadTable) and loaded.gaps and accepts_nan(estimator):
+            loaded = replace(loaded, keeps_gaps=True)
+        return self.split(loaded)
+
+    def _choose_rows(self, table: Table) -> tuple[Array, Array]:
+        if isinstance(table, ReadTable) and table.test_rows:
+            rows = np.arange(len(table.targets))
+            return rows[: -table.test_rows], rows[-table.test_rows :]
+        return super()._choose_rows(table)
+
+    def _filled(self, table: Table, training: Array) -> Table:
+        if not isinstance(table, ReadTable):
+            return table
+        features, notes = table.features, table.notes
+        # A gap that only held-out rows have must not add a column.
+        if unlearnt := [column for column in table.gap_categories if not features[training, column].any()]:
+            features = np.delete(features, unlearnt, axis=1)
+        if table.gaps and table.keeps_gaps:
+            notes += (f"Gaps in numbers stay NaN, since the estimator accepts it: {table.gaps}.",)
+        elif table.gaps:
+            from sklearn.impute import SimpleImputer
+
+            imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+            features = imputer.fit(features[training]).transform(features)
+            notes += (
+                f"Gaps in numbers were filled with the training rows' median, and marked in 0/1 columns: {table.gaps}.",
+            )
+        return Table(features, table.targets, table.rows, notes)
+
+
+def accepts_nan(estimator: Any) -> bool:
+    """By its scikit-learn tags. A pipeline does if each step does, up to its first imputer."""
+    from sklearn.utils import get_tags
+
+    estimator = estimator() if isinstance(estimator, type) else estimator
+    if hasattr(estimator, "cv") and hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # a search
+        return accepts_nan(estimator.estimator)
+    if not hasattr(estimator, "steps"):
+        return hasattr(estimator, "__sklearn_tags__") and bool(get_tags(estimator).input_tags.allow_nan)
+    for _, step in estimator.steps:
+        if step not in (None, "passthrough") and not accepts_nan(step):
+            return False
+        if hasattr(step, "add_indicator"):
+            return bool(np.isnan(step.missing_values)) if isinstance(step.missing_values, float) else False
+    return True
