@@ -164,7 +164,8 @@ class Cells:
     @cached_property
     def _texts(self) -> pd.Series:
         """Without the gaps."""
-        return self._all_texts[~self.gaps[self._cells.notna()]]
+        texts: pd.Series = self._all_texts[~self.gaps[self._cells.notna()]]
+        return texts
 
     @property
     def _plain(self) -> str:

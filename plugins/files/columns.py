@@ -48,7 +48,7 @@ def to_table(
     if reader.problems:
         raise refusal(reader.problems, options)
     parts = [reader.complete_rows(part) for part in parts] if options.missing == "drop" else parts
-    return encode(parts, sheet.names, reader.notes, options)
+    return encode(parts, sheet.names, reader.notes, reader.summary, options)
 
 
 def _aligned(test: Sheet, sheet: Sheet, needed: list[int]) -> Sheet:
@@ -67,10 +67,11 @@ def _aligned(test: Sheet, sheet: Sheet, needed: list[int]) -> Sheet:
 
 
 class _Reader:
-    """Gathers the notes, and the problems of all columns."""
+    """Gathers the problems of all columns, the notes on guesses, and the summary of what was left out."""
 
     def __init__(self, options: ColumnOptions, notes: list[str]) -> None:
         self._options, self.notes = options, notes
+        self.summary: list[str] = []
         self.problems: list[Problem] = []
 
     def choose(self, sheet: Sheet, target: str | int | None) -> _Roles:
@@ -109,7 +110,8 @@ class _Reader:
             position: Cells(sheet, position, self._options, position in roles.as_text)
             for position in (roles.target, *(like.columns if like else roles.inputs))
         }
-        labels, target, columns = cells.pop(roles.target), None, {}
+        labels, target = cells.pop(roles.target), None
+        columns: dict[int, Column] = {}
         with self._gathering(is_target=True):
             target = labels.like(like.target) if like and like.target else labels.target()
         if target and not like and target.kind == "number" and sheet.names[roles.target] in (sheet.declared or ()):
@@ -134,7 +136,7 @@ class _Reader:
         if gaps.all():
             raise InputError(f"Every row of {part.source} has a gap, so none is left. Use data.missing=fill.")
         if gaps.any():
-            self.notes.append(f"Left out of {part.source} for a gap: {rows_named(part.rows[gaps])}.")
+            self.summary.append(f"Left out of {part.source} for a gap: {rows_named(part.rows[gaps])}.")
         return part.only(~gaps)
 
     def _with_targets(self, sheet: Sheet, roles: _Roles) -> Sheet:
@@ -147,7 +149,7 @@ class _Reader:
         if self._options.missing == "refuse":
             with self._gathering():
                 cells.refuse_gaps()
-        self.notes.append(
+        self.summary.append(
             f"Left out of {sheet.source} for having no {name}: {rows_named(sheet.frame.index[cells.gaps])}."
         )
         return replace(sheet, frame=sheet.frame[~cells.gaps])
@@ -176,7 +178,7 @@ class _Reader:
             }
         for kind, why in (("identifier", "identifiers or free text"), ("empty", "empty")):
             if left_out := [names[position] for position, column in columns.items() if column.kind == kind]:
-                self.notes.append(f"These columns were left out as {why}: {listing(left_out, 20)}.")
+                self.summary.append(f"Left out as {why}: {listing(left_out, 20)}.")
         columns = {
             position: column for position, column in columns.items() if column.kind not in ("identifier", "empty")
         }

@@ -34,7 +34,9 @@ class Part:
         return Part(self.source, self.rows[chosen], self.target and cut(self.target), columns, frame)
 
 
-def encode(parts: list[Part], names: list[str], notes: list[str], options: ColumnOptions) -> ReadTable:
+def encode(
+    parts: list[Part], names: list[str], notes: list[str], summary: list[str], options: ColumnOptions
+) -> ReadTable:
     """The training file's part, and then the test file's if there is one. Gaps among numbers stay NaN."""
     first, rows = parts[0], np.concatenate([part.rows for part in parts])
     unseen: list[str] = []
@@ -43,8 +45,8 @@ def encode(parts: list[Part], names: list[str], notes: list[str], options: Colum
     test_rows = len(rows) - len(first.rows)
     if first.frame is not None:
         frame: Any = pd.concat([part.frame for part in parts], ignore_index=True)
-        notes.append("The estimator gets the data frame itself: no column was encoded, filled or scaled.")
-        return ReadTable(frame, targets, rows, tuple(notes), test_rows=test_rows)
+        summary = [*summary, "The estimator gets the data frame itself: no column was encoded, filled or scaled."]
+        return ReadTable(frame, targets, rows, (*notes, " ".join(summary)), test_rows=test_rows)
 
     values = {p: _joined([part.columns[p] for part in parts], names[p], notes, unseen) for p in first.columns}
     levels = {p: sorted(set(c.values[~c.gaps])) for p, c in first.columns.items() if c.kind == "text"}
@@ -69,25 +71,26 @@ def encode(parts: list[Part], names: list[str], notes: list[str], options: Colum
     def named(kind: str) -> dict[int, Column]:
         return {position: column for position, column in first.columns.items() if column.kind == kind}
 
-    summary = {
-        f"Values that only {parts[-1].source} has, and no model can have learnt": unseen,
-        "These dates became days since 1970": [
+    done = {
+        "Dates became days since 1970": [
             names[p] + (f" ({c.form})" if c.form else "") for p, c in named("date").items()
         ],
-        "These numbers were read without their unit": [
+        "Numbers were read without their unit": [
             f"{names[p]} ({c.form})" for p, c in named("number").items() if c.form
         ],
-        "Gaps in text became a category of their own": [f"{names[p]} ({n})" for p, n in gaps.items() if p in levels],
-        "These text columns were encoded, with one 0/1 column for each value": [
-            f"{names[position]} ({len(found)} values)" for position, found in levels.items()
+        "Text became one 0/1 column for each value": [
+            f"{names[p]} ({len(found)} values)" for p, found in levels.items()
         ],
+        "Gaps in text became a category of their own": [f"{names[p]} ({n})" for p, n in gaps.items() if p in levels],
+        f"Values that only {parts[-1].source} has, and no model can have learnt": unseen,
     }
-    notes += [f"{what}: {listing(items, 20)}." for what, items in summary.items() if items]
+    told = " ".join([*summary, *(f"{what}: {listing(items, 20)}." for what, items in done.items() if items)])
     return ReadTable(
         np.column_stack(blocks).astype(float, copy=False),
         targets,
         rows,
-        tuple(notes),
+        (*notes, told) if told else tuple(notes),
+        summary=told,
         test_rows=test_rows,
         gaps=listing((f"{names[p]} ({count})" for p, count in gaps.items() if p not in levels), 20),
         gap_categories=tuple(gap_columns),

@@ -15,12 +15,14 @@ from .options import ColumnOptions
 class ReadTable(Table):
     """A table as it was read, with what splitting it needs to know.
 
+    summary: the one of its notes that says what became of its columns.
     test_rows: so many rows at the end are those of data.test_path.
     gaps: names the columns of numbers that hold NaN.
     gap_categories: the 0/1 columns that stand for a gap in text.
     keeps_gaps: NaN is to stay, for an estimator that accepts it.
     """
 
+    summary: str = ""
     test_rows: int = 0
     gaps: str = ""
     gap_categories: tuple[int, ...] = ()
@@ -65,16 +67,16 @@ class UserData(ColumnOptions):
         # A gap that only held-out rows have must not add a column.
         if unlearnt := [column for column in table.gap_categories if not features[training, column].any()]:
             features = np.delete(features, unlearnt, axis=1)
-        if table.gaps and table.keeps_gaps:
-            notes += (f"Gaps in numbers stay NaN, since the estimator accepts it: {table.gaps}.",)
-        elif table.gaps:
-            from sklearn.impute import SimpleImputer
+        if table.gaps:
+            done = "stay NaN, since the estimator accepts it"
+            if not table.keeps_gaps:
+                from sklearn.impute import SimpleImputer
 
-            imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
-            features = imputer.fit(features[training]).transform(features)
-            notes += (
-                f"Gaps in numbers were filled with the training rows' median, and marked in 0/1 columns: {table.gaps}.",
-            )
+                imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+                features = imputer.fit(features[training]).transform(features)
+                done = "were filled with the training rows' median, and marked in 0/1 columns"
+            summary = f"{table.summary} Gaps in numbers {done}: {table.gaps}.".strip()
+            notes = (*(note for note in notes if note != table.summary), summary)
         return Table(features, table.targets, table.rows, notes)
 
 

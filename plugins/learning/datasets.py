@@ -93,7 +93,7 @@ def _prepared(part: Table, data: Dataset, intercept: bool) -> Table:
     """It is checked after the split, which may fill in missing values."""
     # Copies, since the cost outlives this call and the arrays may be the user's own.
     sparse = is_sparse(part.features)
-    features = _sparse_copy(part.features) if sparse else np.array(part.features, dtype=float)
+    features: Any = _sparse_copy(part.features) if sparse else np.array(part.features, dtype=float)
     targets = np.array(part.targets, dtype=float)
     if features.ndim != 2 or features.shape[0] == 0 or (features.shape[1] == 0 and not intercept):
         raise InputError(

@@ -33,14 +33,14 @@ def rows(data: Dataset) -> None:
         if all(is_default(key, getattr(data, key.name)) for key in fields(data)):  # such as data=file without a path
             raise NotApplicable(str(error)) from None
         raise
-    features: Any = table.features
-    targets = table.targets
+    features, targets = table.features, table.targets
     matching = np.ndim(features) == 2 and np.shape(targets) == np.shape(features)[:1]
     require(
         matching,
         f"load() gives shapes {np.shape(features)} and {np.shape(targets)}. Return (rows, columns) and (rows,).",
     )
-    values, others = (one.tocsr().data if is_sparse(one) else one for one in (features, again.features))
+    both: list[Any] = [features, again.features]
+    values, others = (one.tocsr().data if is_sparse(one) else one for one in both)
     if not np.isfinite(values).all():  # its split may fill the gaps
         parts = [part.features.data if is_sparse(part.features) else part.features for part in data.split(table)]
         finite = all(np.isfinite(part).all() for part in parts)

@@ -26,7 +26,11 @@ def assert_chunks_change_nothing(size, **run):
     def numbers(result):
         estimates = [*result.metrics.values(), result.objective]
         curves = [*result.curves.calls, *result.curves.deviation, *result.curves.gap]
-        return [*(n for estimate in estimates for n in astuple(estimate)), *curves, result.observed_delta]
+        return [
+            *(n for estimate in estimates for n in astuple(estimate) if n is not None),
+            *curves,
+            result.observed_delta,
+        ]
 
     np.testing.assert_allclose(found.outputs, whole.outputs, rtol=0, atol=1e-12)
     assert numbers(found) == pytest.approx(numbers(whole), rel=1e-9)

@@ -45,8 +45,8 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def file(text, name="rows.csv", **keys):
-    Path(name).write_text(text)
+def file(content, name="rows.csv", **keys):
+    Path(name).write_text(content)
     return File(path=name, **AS_GIVEN | keys)
 
 
@@ -84,21 +84,21 @@ def test_the_optimum_is_scikit_learns_on_the_same_encoding():
     assert result.optimum == pytest.approx(expected, abs=1e-9)
     for said in (
         "identifiers or free text: PassengerId, name, ticket.",
-        "left out as empty: unused.",
+        "Left out as empty: unused.",
         "days since 1970: sailed.",
         f"a category of their own: port ({frame.port.isna().sum()}).",
         f"marked in 0/1 columns: age ({frame.age.isna().sum()}).",
     ):
-        assert any(note.endswith(said) for note in result.notes), said
+        assert said in result.notes[0]
 
 
 def test_gaps_are_filled_dropped_or_refused():
     table = split(file(GAPPY))[0]
     assert (table.features.tolist(), table.rows.tolist()) == (FILLED, [2, 3, 4, 6])
-    assert "Left out of rows.csv for having no label: row 5." in table.notes
+    assert "Left out of rows.csv for having no label: row 5." in table.notes[-1]
     table = split(file(GAPPY, missing="drop"))[0]
     assert table.features.tolist() == [[30, 1, 0], [20, 0, 1]]
-    assert "Left out of rows.csv for a gap: 2 rows (3, 4)." in table.notes
+    assert "Left out of rows.csv for a gap: 2 rows (3, 4)." in table.notes[-1]
     with pytest.raises(InputError, match=r"(?s)3 problems.*label.*row 5.*age.*row 3.*city.*row 4.*data.missing=fill"):
         file(GAPPY, missing="refuse").load()
     check(file(GAPPY))
@@ -330,10 +330,10 @@ def test_raw_gives_a_pipeline_the_frame():
     frame = voyagers()
     data = file(frame.to_csv(index=False, na_rep="NA"), target="saved", raw=True, holdout=0.25, ignore=["unused"])
     pipeline = make_pipeline(make_column_transformer((CountVectorizer(), "name")), LogisticRegression())
-    for given in (data, Arrays(frame.drop(columns="saved"), frame.saved, raw=True, ignore=["unused"])):
-        training, held_out = given.split_for(pipeline)
-        expected = frame.drop(columns=["saved", "unused"]).iloc[held_out.rows - (2 if given is data else 0)]
-        pd.testing.assert_frame_equal(held_out.features.fillna(-1), expected.fillna(-1), check_dtype=False)
+    for source in (data, Arrays(frame.drop(columns="saved"), frame.saved, raw=True, ignore=["unused"])):
+        training, held_out = source.split_for(pipeline)
+        expected = frame.drop(columns=["saved", "unused"]).iloc[held_out.rows - (2 if source is data else 0)]
+        pd.testing.assert_frame_equal(held_out.features, expected.fillna(np.nan))
         pipeline.fit(training.features, training.targets)
     with pytest.raises(InputError, match="A cost needs numbers"):
         Logistic(data=data).functions(None)

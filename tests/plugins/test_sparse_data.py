@@ -56,7 +56,7 @@ def assert_sparse_is_dense(cls, engine="array", **run):
     found = measure(fn=cls(data=Arrays(sparse.coo_matrix(X), y, standardize=False)), engine=engine, **run)
     assert found.engine == engine
     np.testing.assert_allclose(found.outputs, dense.outputs, rtol=0, atol=1e-9)
-    for number in (lambda r: r.optimum, lambda r: r.observed_delta, lambda r: r.curves.gap):
+    for number in (lambda r: r.optimum or 0, lambda r: r.observed_delta, lambda r: r.curves.gap):
         assert number(found) == pytest.approx(number(dense), rel=1e-9)
     for name, estimate in dense.metrics.items():
         assert found.metrics[name].value == pytest.approx(estimate.value, rel=1e-9)
