@@ -115,8 +115,9 @@ def read_delimited(text: str, file: FileOptions, separators: str = _SEPARATORS) 
 
 
 def _is_aligned_by_spaces(layout: _Layout) -> bool:
-    """Whether the separator that was found leaves several numbers in one cell of most rows."""
-    return sum(any(map(_ALIGNED_NUMBERS.fullmatch, row)) for row in layout.rows) > len(layout.rows) / 2
+    """Whether a tab, as before a last column of names, leaves several numbers in the first cell of most rows."""
+    crowded = sum(bool(row and _ALIGNED_NUMBERS.fullmatch(row[0])) for row in layout.rows)
+    return layout.separator == "\t" and crowded > len(layout.rows) / 2
 
 
 def _without_footer(frame: pd.DataFrame, width: int) -> tuple[pd.DataFrame, str]:

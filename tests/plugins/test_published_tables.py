@@ -235,11 +235,11 @@ def test_an_error_in_a_workbook_is_no_gap_and_other_sheets_are_named():
     book = openpyxl.Workbook()
     for row in (["a", "y"], [1.5, "u"], ["#DIV/0!", "v"], [2, "u"]):
         book.active.append(row)
-    book.create_sheet("Later")
+    book.create_sheet("Read me", 0).append(["About", "this table"])
     book.save("a.xlsx")
     with pytest.raises(InputError, match="has '#DIV/0!' in row 3"):
-        File(path="a.xlsx").load()
-    assert "and not Later" in File(path="a.xlsx", na_values=["#DIV/0!"]).load().notes[0]
+        File(path="a.xlsx", target="y").load()
+    assert "and not Read me" in File(path="a.xlsx", target="y", na_values=["#DIV/0!"]).load().notes[0]
 
 
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.zip", "a.xlsx"])
