@@ -38,25 +38,28 @@ class Arrays(UserData):
         for name in ("X", "y"):
             object.__setattr__(self, name, _with_a_shape(getattr(self, name), name))
         shape, rows = tuple(self.X.shape), tuple(self.X.shape[:1])
-        if len(shape) != 2 or 0 in shape or tuple(self.y.shape) not in (rows, (*rows, 1)) or hasattr(self.y, "nnz"):
+        if len(shape) != 2 or 0 in shape or tuple(self.y.shape) not in (rows, (*rows, 1)) or _is_sparse(self.y):
             raise InputError(
                 f"Arrays got X of shape {shape} and y of shape {tuple(self.y.shape)}. They must be (rows, columns) "
                 "and a dense (rows,), and not empty."
             )
-        if not hasattr(self.X, "nnz") and shape[0] * shape[1] > MOST_NUMBERS:
-            raise InputError(f"X has shape {shape}, past the limit of {MOST_NUMBERS:.0e} numbers. Use a sample.")
 
     def _read(self) -> ReadTable:
-        X, y = (value.to_pandas() if hasattr(value, "to_pandas") else value for value in (self.X, self.y))
-        if hasattr(X, "sparse"):  # a data frame whose columns are all sparse
-            if any(dtype.fill_value != 0 for dtype in X.dtypes):
-                X = X.sparse.to_dense()
-            elif not self.raw:
-                X = X.sparse.to_coo()
-        if not hasattr(X, "nnz") and (hasattr(X, "iloc") or np.asarray(X).dtype.kind in "OUS"):
+        import pandas as pd
+
+        X, y = (value.to_pandas() if hasattr(type(value), "to_pandas") else value for value in (self.X, self.y))
+        is_frame = isinstance(X, pd.DataFrame)
+        stores_no_zeros = is_frame and all(
+            isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in X.dtypes
+        )
+        if stores_no_zeros and not (self.raw or self.ignore or self.text):
+            X, is_frame = X.sparse.to_coo(), False
+        if not _is_sparse(X) and X.shape[0] * X.shape[1] > MOST_NUMBERS:
+            raise InputError(f"X has shape {X.shape}, past the limit of {MOST_NUMBERS:.0e} numbers. Use a sample.")
+        if is_frame or (not _is_sparse(X) and np.asarray(X).dtype.kind in "OUS"):
             return self._read_frame(X, y)
         refuse_column_keys(self, "an array", "ignore", "text")
-        if hasattr(X, "nnz"):
+        if _is_sparse(X):
             features = as_csr(X, "X")
         elif (dense := np.asarray(X)).dtype.kind in "fiub":
             features = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else dense.astype(float)
@@ -86,6 +89,10 @@ class Arrays(UserData):
         # In an array of strings, the type says nothing of a column.
         declared = declared_in(frame if hasattr(X, "iloc") else frame[[name]])
         return to_table(Sheet(frame, "X", tuple(notes), declared=declared), self, name)
+
+
+def _is_sparse(value: Any) -> bool:
+    return hasattr(type(value), "nnz")  # of the type, since a data frame's columns are attributes too
 
 
 def _with_a_shape(value: Any, name: str) -> Any:

@@ -24,7 +24,7 @@ NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£¥]?\s?[-+\u2212]?(?=[.,]?\d)[\d.,
 """What a person would read as a number, which is more than can safely be converted."""
 
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
-_SCALARS = (str, bytes, int, float, Decimal, date, time, np.bool_, np.integer, np.floating)
+_SCALARS = (str, bytes, int, float, Decimal, date, time, pd.Interval, pd.Period, np.bool_, np.integer, np.floating)
 _FEW = 10  # so many different values are never too many for categories
 _FEWEST_REPEATS = 5  # of a word that is a level of a scale, as in 2, 3, 4, 5more, and no stray
 
@@ -53,6 +53,8 @@ class Cells:
     def __init__(self, sheet: Sheet, position: int, options: ColumnOptions, as_text: bool) -> None:
         self._sheet, self._options, self._as_text = sheet, options, as_text
         self._cells, self._name = sheet.frame.iloc[:, position], sheet.names[position]
+        if isinstance(self._cells.dtype, pd.SparseDtype):
+            self._cells = self._cells.sparse.to_dense()
         self._place = f"In {sheet.source}, column {self._name or position + 1}"
         self._declared = self._name in (sheet.declared or ())
         self._is_numeric = self._cells.dtype.kind in "fiu"
@@ -114,7 +116,10 @@ class Cells:
             )
         return replace(self._text(), kind="identifier")
 
-    def target(self) -> Column:
+    def target(self, like: Column | None = None) -> Column:
+        """`like` is the training file's, if these are a test file's cells."""
+        if like:
+            return self._numbers(like.form) if like.kind == "number" else self._labels()
         if self._is_numeric and not self._as_text:  # even as categories: the classes stay apart, and keep their order
             return self._numbers()
         if not self._as_text and self._holds_dates:
@@ -122,12 +127,8 @@ class Cells:
         self._refuse_objects()
         if not self._as_text and self._holds_numbers():
             return self._numbers()
-        self._refuse(
-            self._texts.str.len() > LONGEST_LABEL,
-            f"has a label of more than {LONGEST_LABEL} characters",
-            "Name the column to predict with data.target, or shorten the labels.",
-        )
-        return self._text() if self._as_text else self._categories()
+        labels = self._labels()
+        return labels if self._as_text else self._categories()
 
     def like(self, other: Column) -> Column:
         """A test file's column, read as the training file's was."""
@@ -149,14 +150,15 @@ class Cells:
 
     @cached_property
     def _holds_dates(self) -> bool:
-        first = self._cells.dropna().iloc[:1]
-        return self._cells.dtype.kind in "mM" or any(isinstance(cell, date) for cell in first)
+        return self._cells.dtype.kind in "mM" or pd.api.types.infer_dtype(self._cells.dropna()) in ("date", "datetime")
 
     @cached_property
     def _all_texts(self) -> pd.Series:
         cells = self._cells.dropna()
         if len(cells) < len(self._cells) and cells.dtype.kind == "f" and (cells % 1 == 0).all():
             cells = cells.map(int)  # only the gaps made floats of them
+        if len(cells) and isinstance(cells.iloc[0], bytes):  # words, or something like images, which never repeats
+            cells = cells.map(lambda cell: cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell)
         texts = cells.astype(object).astype(str) if cells.empty else cells.astype(str)
         odd = ~texts.str.fullmatch(self._plain)  # plain numbers may be millions, and need no cleaning
         return texts.mask(odd, texts[odd].map({text: _normalised(text) for text in texts[odd].unique()}))
@@ -185,9 +187,10 @@ class Cells:
             return True
         words, numbers = (self._texts[chosen].value_counts() for chosen in (self._is_word, ~self._is_word))
         is_scale = len(words) + len(numbers) <= _FEW and min(words.min(), numbers.max()) >= _FEWEST_REPEATS
-        if len(words) > _FEW or (is_scale and not any(word.startswith("#") for word in words.index)):
+        has_errors = any(word.startswith("#") for word in words.index)  # a spreadsheet's, such as #DIV/0!
+        if len(words) > _FEW or (is_scale and not has_errors):
             return False
-        if words.sum() > numbers.sum() and len(numbers) <= _FEW:
+        if words.sum() > numbers.sum() and len(numbers) <= _FEW and not has_errors:
             fix = "Fix one or the other, or read them all as categories."
             self._refuse(~self._is_word, "holds words, but has the number {}", fix, text=[self._name])
         return True
@@ -246,6 +249,14 @@ class Cells:
         fix = {"na_values": strays} if len(strays) <= _FEW else {"ignore": [self._name]}
         self._refuse(np.isnan(days), "holds dates, but has {}", "Write each as 2024-12-31.", **fix)
         return Column("date", self._spread(days), order)
+
+    def _labels(self) -> Column:
+        self._refuse(
+            self._texts.str.len() > LONGEST_LABEL,
+            f"has a label of more than {LONGEST_LABEL} characters",
+            "Name the column to predict with data.target, or shorten the labels.",
+        )
+        return self._text()
 
     def _categories(self) -> Column:
         texts = self._texts

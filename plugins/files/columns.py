@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from .problems import Problem, listing, override, refusal, rows_named
 from .sheet import Sheet
 
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")  # what pandas calls one that it has read back
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|rowid|rownames|index))|.*[a-z](Id|ID)|(?i:id[\W_].*)")
+_ID_NAME = re.compile(r"(?i:index|rowid|rownames|(.*[\W_])?id|id[\W_].*)|.*[a-z](Id|ID)")
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class _Reader:
         labels, target = cells.pop(roles.target), None
         columns: dict[int, Column] = {}
         with self._gathering(is_target=True):
-            target = labels.like(like.target) if like and like.target else labels.target()
+            target = labels.target(like.target if like else None)
         if target and not like and target.kind == "number" and sheet.names[roles.target] in (sheet.declared or ()):
             name = sheet.names[roles.target]
             self.notes.append(f"{name} is stored as categories. A cost that predicts a number takes them as numbers.")
@@ -159,9 +159,12 @@ class _Reader:
         columns, series = {}, []
         for position, own in cells.items():
             columns[position], kept = Column("text", np.where(own.gaps, np.nan, 0.0)), own.raw(as_numbers=False)
-            with suppress(Problem):
-                if (like.columns[position] if like else own.feature()).kind == "number":
+            try:
+                found = like.columns[position] if like else own.feature()
+                if found.kind == "number" and not found.form:
                     columns[position], kept = replace(columns[position], kind="number"), own.raw(as_numbers=True)
+            except Problem as problem:
+                self.notes.append(f"{problem} Under data.raw it was passed on as it is.")
             series.append(kept)
         return columns, pd.concat(series, axis=1)
 
@@ -191,7 +194,7 @@ class _Reader:
             name = names[position]
             if (counts := _counts_rows(column.values)) or (_ID_NAME.fullmatch(name) and _could_number_rows(column)):
                 self.notes.append(
-                    f"Column {name} {'counts the rows' if counts else 'never repeats'}, and is used as a feature. "
+                    f"Column {name} {'counts the rows' if counts else 'hardly repeats'}, and is used as a feature. "
                     f"If it is an index or an id, add {override('ignore', [*self._options.ignore, name])}."
                 )
         return columns

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from repro_framework import InputError
@@ -54,8 +55,8 @@ def read_delimited(text: str, file: FileOptions, separators: str = _SEPARATORS) 
     """Its rows are numbered as a spreadsheet counts them."""
     layouts = [layout for separator in separators if (layout := _layout(text[:5_000_000], separator, file))]
     layout = min(layouts, key=lambda layout: layout.misfits, default=None)
-    if separators == _SEPARATORS and (layout is None or _is_aligned_by_spaces(layout)):
-        text = "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
+    if separators == _SEPARATORS and _wants_spaces(layout, text, file):
+        text = _with_spaces(text)
         layout = _layout(text[:5_000_000], " ", file)
     if layout is None:
         raise InputError(
@@ -114,10 +115,21 @@ def read_delimited(text: str, file: FileOptions, separators: str = _SEPARATORS) 
     return Sheet(_named(frame, names, file), str(file.path), tuple(notes), decimal)
 
 
-def _is_aligned_by_spaces(layout: _Layout) -> bool:
-    """Whether a tab, as before a last column of names, leaves several numbers in the first cell of most rows."""
+def _wants_spaces(layout: _Layout | None, text: str, file: FileOptions) -> bool:
+    """Spaces separate the columns only where nothing else does, since text is full of them."""
+    if layout is None:
+        return True
     crowded = sum(bool(row and _ALIGNED_NUMBERS.fullmatch(row[0])) for row in layout.rows)
-    return layout.separator == "\t" and crowded > len(layout.rows) / 2
+    if layout.separator == "\t" and crowded > len(layout.rows) / 2:  # as with a tab before a last column of names
+        return True
+    if not isinstance(file.target, str) or file.header is False or _names_target(layout.rows[layout.top], file):
+        return False
+    spaced = _layout(_with_spaces(text[:5_000_000]), " ", file)  # the commas may be decimal marks, or in quotes
+    return spaced is not None and spaced.top < layout.top and _names_target(spaced.rows[spaced.top], file)
+
+
+def _with_spaces(text: str) -> str:
+    return "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
 
 
 def _without_footer(frame: pd.DataFrame, width: int) -> tuple[pd.DataFrame, str]:
@@ -127,11 +139,17 @@ def _without_footer(frame: pd.DataFrame, width: int) -> tuple[pd.DataFrame, str]
         cells = frame.iloc[end - 1, :width].dropna()
         first = str(cells.iloc[0]).strip() if len(cells) else ""
         is_remark = width > 2 and list(cells.index) == [0] and not NUMBER_LIKE.fullmatch(first)
-        is_total = len(cells) < width and _TOTAL.fullmatch(first)
+        is_total = 0 < len(cells) < width and (_TOTAL.fullmatch(first) or _ends_in_sums(frame.iloc[:end]))
         if not (is_remark or is_total) or (frame[cells.index[0]] == cells.iloc[0]).sum() > 1:
             break
         end -= 1
     return frame.iloc[:end], ", ".join(map(str, frame.index[end:]))
+
+
+def _ends_in_sums(frame: pd.DataFrame) -> bool:
+    numbers = frame.select_dtypes("number")
+    last = numbers.iloc[-1].dropna()
+    return len(frame) > 3 and (last != 0).sum() > 1 and np.allclose(numbers.iloc[:-1][last.index].sum(), last, atol=0)
 
 
 def _refuse_short_rows(frame: pd.DataFrame, text: str, separator: str, names: list[str], file: FileOptions) -> None:

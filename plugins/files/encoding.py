@@ -40,8 +40,10 @@ def encode(
     """The training file's part, and then the test file's if there is one. Gaps among numbers stay NaN."""
     first, rows = parts[0], np.concatenate([part.rows for part in parts])
     unseen: list[str] = []
-    targets = _joined([part.target for part in parts if part.target], "the target", notes, unseen)
+    targets = _joined([part.target for part in parts if part.target], "the target", notes, [])
     targets = targets if targets.dtype.kind == "f" else targets.astype(str)
+    if first.target and first.target.form:
+        summary = [*summary, f"The target was read without its unit, {first.target.form}."]
     test_rows = len(rows) - len(first.rows)
     if first.frame is not None:
         frame: Any = pd.concat([part.frame for part in parts], ignore_index=True)
@@ -79,7 +81,7 @@ def encode(
             f"{names[p]} ({c.form})" for p, c in named("number").items() if c.form
         ],
         "Text became one 0/1 column for each value": [
-            f"{names[p]} ({len(found)} values)" for p, found in levels.items()
+            f"{names[p]} ({len(found)} value{'s' if len(found) != 1 else ''})" for p, found in levels.items()
         ],
         "Gaps in text became a category of their own": [f"{names[p]} ({n})" for p, n in gaps.items() if p in levels],
         f"Values that only {parts[-1].source} has, and no model can have learnt": unseen,

@@ -4,18 +4,22 @@ import hashlib
 import os
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
+
 from repro_framework import InputError
 
-from ..limits import MOST_BYTES
+from ..limits import MOST_BYTES, MOST_CLASSES
 from .filling import ReadTable, UserData
 from .matrices import read_libsvm, read_npz, targets_path
 from .numeric import Matrix, matrix_table
 from .options import FileOptions
+from .problems import listing
 from .unpacking import PACKED, inner_suffix, read_text
 
 if TYPE_CHECKING:  # pandas and PyArrow are slow to load, so the modules that need them are imported late
@@ -66,10 +70,7 @@ class File(FileOptions, UserData):
 
             read_test = partial(self._test_contents, Sheet) if self.test_path else None
             table = to_table(found, self, self.target, read_test)
-        if not self.test_path:
-            return table
-        note = f"The held-out rows are the {table.test_rows} of {self.test_path}, so data.holdout is not used."
-        return replace(table, notes=(*table.notes, note))
+        return replace(table, notes=(*_notes_on_test_rows(table, self.test_path), *table.notes))
 
     def _test_contents(self, kind: type[_Contents], text: list[str]) -> _Contents:
         try:
@@ -79,6 +80,18 @@ class File(FileOptions, UserData):
         if not isinstance(found, kind):
             raise InputError(f"Only one of {self.path} and {self.test_path} has named columns. Save them alike.")
         return found
+
+
+def _notes_on_test_rows(table: ReadTable, path: str | None) -> Iterator[str]:
+    if not table.test_rows:
+        return
+    yield f"The held-out rows are the {table.test_rows} of {path}, so data.holdout is not used."
+    training, test = np.split(table.targets, [-table.test_rows])
+    classes = np.unique(training)
+    could_be_classes = classes.dtype.kind == "U" or len(classes) <= min(MOST_CLASSES, len(training) / 2)
+    if could_be_classes and len(unseen := test[~np.isin(test, classes)]):
+        labels = listing(np.unique(unseen), 3)
+        yield f"{len(unseen)} of them have a target that no training row has, and no classifier can predict: {labels}."
 
 
 def _contents(file: FileOptions) -> "Matrix | Sheet":

@@ -82,13 +82,14 @@ class UserData(ColumnOptions):
 
 def accepts_nan(estimator: Any) -> bool:
     """By its scikit-learn tags. A pipeline does if each step does, up to its first imputer."""
+    from sklearn.base import BaseEstimator
     from sklearn.utils import get_tags
 
     estimator = estimator() if isinstance(estimator, type) else estimator
     if hasattr(estimator, "cv") and hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # a search
         return accepts_nan(estimator.estimator)
     if not hasattr(estimator, "steps"):
-        return hasattr(estimator, "__sklearn_tags__") and bool(get_tags(estimator).input_tags.allow_nan)
+        return isinstance(estimator, BaseEstimator) and bool(get_tags(estimator).input_tags.allow_nan)
     for _, step in estimator.steps:
         if step not in (None, "passthrough") and not accepts_nan(step):
             return False

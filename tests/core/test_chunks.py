@@ -50,7 +50,10 @@ def test_chunks_of_any_size_on_sampled_rows(size, seed):
         {"fn": "mlp", "oracle": Mixed(sources=("init", "minibatch"), same_rows=True), "algo": "adam"},
         # The start's error is the larger in some chunks, and the gradients' in others.
         {"fn": "quadratic", "oracle": Mixed(sources=("init", "stochastic"))},
-        {"fn": Quadratic(spectrum=(0.5, 1)), "oracle": "nonstochastic", "algo": HeavyBall(step=1, momentum=0.9)},
+        pytest.param(
+            {"fn": Quadratic(spectrum=(0.5, 1)), "oracle": "nonstochastic", "algo": HeavyBall(step=1, momentum=0.9)},
+            marks=pytest.mark.slow,
+        ),
         {"fn": "nonsmooth", "oracle": "nonstochastic"},
         {"fn": "least_squares", "oracle": "rounding", "algo": GradientDescent(radius=0.1), "checkpoints": 0},
         pytest.param({"fn": "quadratic", "oracle": "stochastic", "engine": "compiled"}, marks=pytest.mark.slow),
@@ -61,6 +64,7 @@ def test_chunks_under_each_kind_of_oracle(run):
     assert_chunks_change_nothing(1 if run["oracle"] == "rounding" else 2, **run)
 
 
+@pytest.mark.slow
 def test_chunks_keep_memory_near_the_limit(monkeypatch):
     run = {"fn": Mlp(hidden=64), "oracle": Minibatch(batch=128), "T": 1, "runs": 60, "metric": "loss"}
     peaks = []
@@ -76,6 +80,7 @@ def test_chunks_keep_memory_near_the_limit(monkeypatch):
     assert peaks[1] < peaks[0] / 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cls", "keys", "rows"), [(Mlp, {"hidden": 512}, 60_000), (Softmax, {"l2": 0}, 200_000)])
 def test_ordinary_sizes_are_admitted(cls, keys, rows):
     data = Arrays(np.arange(rows)[:, None], np.arange(rows) % (100 if cls is Softmax else 2))

@@ -169,9 +169,11 @@ def test_a_footer_is_no_example(footer):
         ('1.5   2   3\t"a b"\n4.5   5   6\t"c d"\n', {"header": False}, [[1.5, 2, 3], [4.5, 5, 6]]),
         ("u,1,\nv,2,3\n", {"header": False, "target": 1}, [[1, 3, 1], [2, 3, 0]]),
         ("a,y\n" + "2,u\n5more,v\n" * 5, {}, [[1, 0], [0, 1]] * 5),
+        ('a b y\n1,5 "p, q" u\n2,5 "r, s" v\n', {"target": "y"}, [[1.5, 1, 0], [2.5, 0, 1]]),
+        ("n,a,y\nx,2,3\nx,1,6\nx,8,9\n,11,18\n", {}, [[1, 2], [1, 1], [1, 8]]),
         ("a,b,y\n1," + "x" * 140_000 + ",u\n2,z,v\n", {"ignore": ["b"]}, [[1], [2]]),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_cells_as_people_write_them(text, keys, features):
     limit = csv.field_size_limit()
@@ -297,6 +299,8 @@ def test_a_test_file_is_scored_and_teaches_nothing():
     assert Logistic(data=data).functions(None)[0].held_out_features[1, 0] == 1000
     Path("test.csv").write_text("label,city,age\nyes,Rome,1\nno,Rome,2\n")
     assert Logistic(data=data).functions(None)[0].held_out_features[1, 0] == 2
+    Path("test.csv").write_text("label,city,age\nY,Rome,1\nno,Rome,2\n")
+    assert "1 of them have a target that no training row has" in data.load().notes[1]
     Path("test.csv").write_text("city,age\nRome,1\n")
     with pytest.raises(InputError, match=r"data\.test_path=test\.csv needs the target.*: label\."):
         data.load()
@@ -337,6 +341,9 @@ def test_raw_gives_a_pipeline_the_frame():
         pipeline.fit(training.features, training.targets)
     with pytest.raises(InputError, match="A cost needs numbers"):
         Logistic(data=data).functions(None)
+    table = file("a,b,y\n1,5%,u\n#REF!,6%,v\n", raw=True, target="y").split_for(pipeline)[0]
+    assert table.features.to_numpy().tolist() == [["1", "5%"], ["#REF!", "6%"]]
+    assert "has '#REF!' in row 3" in table.notes[0]
 
 
 def test_arrays_give_the_bundled_sets_result_and_are_left_alone():
@@ -364,9 +371,10 @@ def test_arrays_give_the_bundled_sets_result_and_are_left_alone():
         (None, None, r"X of shape \(\)"),
         ([[1j], [2]], [0, 1], "real numbers"),
         ([[1], [np.inf]], [0, 1], "column 0 has an infinite value in row 1"),
+        (pd.DataFrame({"a": [date(2024, 1, 1), 3.5]}), [0, 1], "column a holds numbers, but has '2024-01-01'"),
         (np.broadcast_to(0.0, (2, 10**8)), [0, 1], "past the limit"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_arrays_that_are_no_table_are_refused(X, y, message):
     with pytest.raises(InputError, match=message):

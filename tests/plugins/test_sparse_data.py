@@ -134,7 +134,7 @@ def test_a_libsvm_test_file_takes_the_training_files_columns():
         Path("b.svm").write_text(test)
         held_out = split(File(path="a.svm", test_path="b.svm", standardize=False))[1]
         assert held_out.features.tolist() == expected
-    assert "1 entries of b.svm were left out" in held_out.notes[0]
+    assert "1 entries of b.svm were left out" in held_out.notes[-1]
 
 
 def test_an_index_outside_the_matrix_is_refused():
