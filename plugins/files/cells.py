@@ -54,7 +54,7 @@ class Cells:
         self._sheet, self._options, self._as_text = sheet, options, as_text
         self._cells, self._name = sheet.frame.iloc[:, position], sheet.names[position]
         if isinstance(self._cells.dtype, pd.SparseDtype):
-            self._cells = self._cells.sparse.to_dense()
+            self._cells = pd.Series(np.asarray(self._cells), self._cells.index, name=self._cells.name)
         self._place = f"In {sheet.source}, column {self._name or position + 1}"
         self._declared = self._name in (sheet.declared or ())
         self._is_numeric = self._cells.dtype.kind in "fiu"
