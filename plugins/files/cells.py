@@ -26,6 +26,7 @@ NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£¥]?\s?[-+\u2212]?(?=[.,]?\d)[\d.,
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "?")
 _SCALARS = (str, bytes, int, float, Decimal, date, time, pd.Interval, pd.Period, np.bool_, np.integer, np.floating)
 _FEW = 10  # so many different values are never too many for categories
+_LEAST_SHARE = 0.05  # of the words in a column of codes; rarer ones are strays, however many
 _FEWEST_REPEATS = 5  # of a word that is a level of a scale, as in 2, 3, 4, 5more, and no stray
 
 
@@ -188,7 +189,8 @@ class Cells:
         words, numbers = (self._texts[chosen].value_counts() for chosen in (self._is_word, ~self._is_word))
         is_scale = len(words) + len(numbers) <= _FEW and min(words.min(), numbers.max()) >= _FEWEST_REPEATS
         has_errors = any(word.startswith("#") for word in words.index)  # a spreadsheet's, such as #DIV/0!
-        if len(words) > _FEW or (is_scale and not has_errors):
+        are_codes = len(words) > _FEW and self._is_word.mean() >= _LEAST_SHARE
+        if are_codes or (is_scale and not has_errors):
             return False
         if words.sum() > numbers.sum() and len(numbers) <= _FEW and not has_errors:
             fix = "Fix one or the other, or read them all as categories."

@@ -227,6 +227,12 @@ def test_a_refusal_lists_every_problem_and_its_fix_can_be_pasted():
     assert split(file(text, **keys))[0].features[0].tolist() == [5, 1, 0, 1500.5, 1]
 
 
+def test_many_rare_strays_do_not_make_identifiers_of_numbers():
+    text = "a,y\n" + "".join(f"{n}.5{'?' if n < 12 else ''},u\n" for n in range(300))
+    with pytest.raises(InputError, match=r"holds numbers, but has '0\.5\?' in row 2 \(and in 11 more\)"):
+        file(text).load()
+
+
 @settings(max_examples=40)
 @given(st.lists(st.sampled_from([*"aé1 '\"\\,[]=$#", "${", "}", "null", "e3"]), max_size=5).map("".join))
 def test_any_name_survives_the_shell_and_hydra(name):
