@@ -41,7 +41,7 @@ class UserData(ColumnOptions):
             raise InputError("data.raw=true is for the audit of a pipeline. A cost needs numbers: leave it out.")
         return self._read()
 
-    def split_for(self, estimator: Any) -> list[Table]:
+    def split_for_estimator(self, *, accepts_nan: bool = False) -> list[Table]:
         if self.raw:
             table = self._read()
             features: Any = table.features
@@ -50,7 +50,7 @@ class UserData(ColumnOptions):
             parts = self._choose_rows(table)
             return [Table(take(part), table.targets[part], table.rows[part], table.notes) for part in parts]
         loaded = self.load()
-        if isinstance(loaded, ReadTable) and loaded.gaps and accepts_nan(estimator):
+        if isinstance(loaded, ReadTable) and loaded.gaps and accepts_nan:
             loaded = replace(loaded, keeps_gaps=True)
         return self.split(loaded)
 
@@ -78,21 +78,3 @@ class UserData(ColumnOptions):
             summary = f"{table.summary} Gaps in numbers {done}: {table.gaps}.".strip()
             notes = (*(note for note in notes if note != table.summary), summary)
         return Table(features, table.targets, table.rows, notes)
-
-
-def accepts_nan(estimator: Any) -> bool:
-    """By its scikit-learn tags. A pipeline does if each step does, up to its first imputer."""
-    from sklearn.base import BaseEstimator
-    from sklearn.utils import get_tags
-
-    estimator = estimator() if isinstance(estimator, type) else estimator
-    if hasattr(estimator, "cv") and hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # a search
-        return accepts_nan(estimator.estimator)
-    if not hasattr(estimator, "steps"):
-        return isinstance(estimator, BaseEstimator) and bool(get_tags(estimator).input_tags.allow_nan)
-    for _, step in estimator.steps:
-        if step not in (None, "passthrough") and not accepts_nan(step):
-            return False
-        if hasattr(step, "add_indicator"):
-            return bool(np.isnan(step.missing_values)) if isinstance(step.missing_values, float) else False
-    return True

@@ -66,11 +66,11 @@ class Dataset(Component, ABC):
             for part in (training, held_out)
         ]
 
-    def split_for(self, estimator: Any) -> list[Table]:
+    def split_for_estimator(self, *, accepts_nan: bool = False) -> list[Table]:
         """Return the training and the held-out rows in the form that a scikit-learn estimator should get.
 
         Args:
-            estimator: An estimator or a pipeline. It is looked at, and never fitted.
+            accepts_nan: Whether the estimator takes NaN for a gap.
 
         Returns:
             Two tables, with their `rows` and `notes`. By default they are those of `split(load())`. The features of

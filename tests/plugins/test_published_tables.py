@@ -30,6 +30,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from repro_framework import InputError, check, measure
 from repro_framework._measurement.overrides import parse_override
+from repro_framework._studies.audit.training.calls import describe
 from repro_framework_plugins import Arrays, File, Logistic
 from repro_framework_plugins.files import unpacking
 from repro_framework_plugins.files.problems import override
@@ -330,7 +331,7 @@ def test_a_test_files_column_is_read_as_the_training_files():
     ids=range(5),
 )
 def test_an_estimator_that_accepts_nan_gets_it(estimator, keeps):
-    table = file(GAPPY, standardize=True).split_for(estimator)[0]
+    table = file(GAPPY, standardize=True).split_for_estimator(accepts_nan=describe(estimator).accepts_nan)[0]
     ages = StandardScaler().fit_transform([[30], [np.nan if keeps else 30], [50], [20]])
     np.testing.assert_allclose(table.features[:, :1], ages)
     assert ("stay NaN" in table.notes[-1]) == keeps
@@ -341,13 +342,13 @@ def test_raw_gives_a_pipeline_the_frame():
     data = file(frame.to_csv(index=False, na_rep="NA"), target="saved", raw=True, holdout=0.25, ignore=["unused"])
     pipeline = make_pipeline(make_column_transformer((CountVectorizer(), "name")), LogisticRegression())
     for source in (data, Arrays(frame.drop(columns="saved"), frame.saved, raw=True, ignore=["unused"])):
-        training, held_out = source.split_for(pipeline)
+        training, held_out = source.split_for_estimator()
         expected = frame.drop(columns=["saved", "unused"]).iloc[held_out.rows - (2 if source is data else 0)]
         pd.testing.assert_frame_equal(held_out.features, expected.fillna(np.nan))
         pipeline.fit(training.features, training.targets)
     with pytest.raises(InputError, match="A cost needs numbers"):
         Logistic(data=data).functions(None)
-    table = file("a,b,y\n1,5%,u\n#REF!,6%,v\n", raw=True, target="y").split_for(pipeline)[0]
+    table = file("a,b,y\n1,5%,u\n#REF!,6%,v\n", raw=True, target="y").split_for_estimator()[0]
     assert table.features.to_numpy().tolist() == [["1", "5%"], ["#REF!", "6%"]]
     assert "has '#REF!' in row 3" in table.notes[0]
 
@@ -387,6 +388,7 @@ def test_arrays_that_are_no_table_are_refused(X, y, message):
         Arrays(X, y).load()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", ["linear_model:SGDClassifier", "tree:DecisionTreeClassifier"])
 def test_an_audit_reports_what_became_of_the_gaps(estimator):
     from repro_framework._measurement.spec import spec_of

@@ -150,7 +150,7 @@ def test_a_wide_file_is_never_made_dense():
     tracemalloc.start()
     try:
         result = measure(fn=Logistic(data=data), oracle="minibatch", T=4, runs=2, checkpoints=0)
-        training, held_out = data.split_for(SGDClassifier())
+        training, held_out = data.split_for_estimator()
         assert tracemalloc.get_traced_memory()[1] < 5e7  # dense, it has 960 MB
     finally:
         tracemalloc.stop()

@@ -19,7 +19,7 @@ from repro_framework._measurement.result import Curves
 from repro_framework._registry import installed
 from repro_framework._registry.hooks import Hooks
 from repro_framework._studies.attribute.report import Source
-from repro_framework._studies.audit.report import Flip
+from repro_framework._studies.audit.breakdown import Flip
 from repro_framework._studies.certify.report import Certified, Stop
 from repro_framework._studies.compare.report import Method, Pair
 from repro_framework._studies.scaling.fit import Point
@@ -69,6 +69,13 @@ def python_api():
         yield from members(cls.__name__, cls)
     for name in repro_framework_plugins.__all__:
         cls = getattr(repro_framework_plugins, name)
+        if inspect.isfunction(cls):
+            yield from signature(f"repro_framework_plugins.{name}", cls)
+            continue
+        if inspect.isabstract(cls):
+            lines = members(f"repro_framework_plugins.{name}", cls)
+            yield from (line for line in lines if " takes data=" not in line)  # its repr grows with Dataset's keys
+            continue
         yield f"repro_framework_plugins.{name} is {cls.group}={cls.name}"
         yield next(signature(f"repro_framework_plugins.{name}", cls))
 
