@@ -56,14 +56,21 @@ def kind_of(estimator: Any) -> str:
 
 
 def accepts_nan(estimator: Any) -> bool:
+    """By its tags. A pipeline does if each step does, up to its first imputer; a search, if its estimator does."""
     from sklearn.utils import get_tags
 
-    first = estimator
-    while hasattr(first, "steps") or hasattr(first, "cv"):
-        first = first.steps[0][1] if hasattr(first, "steps") else getattr(first, "estimator", None)
+    if hasattr(estimator, "cv") and hasattr(estimator, "estimator"):
+        return accepts_nan(estimator.estimator)
+    if hasattr(estimator, "steps"):
+        for _, step in estimator.steps:
+            if step not in (None, "passthrough") and not accepts_nan(step):
+                return False
+            if hasattr(step, "add_indicator"):
+                return isinstance(step.missing_values, float) and bool(np.isnan(step.missing_values))
+        return True
     with suppress(AttributeError):
-        return bool(get_tags(first).input_tags.allow_nan and get_tags(_final(estimator)).input_tags.allow_nan)
-    return type(first).__module__.startswith("catboost")
+        return bool(get_tags(estimator).input_tags.allow_nan)
+    return type(estimator).__module__.startswith("catboost")
 
 
 def knows_columns_by_position(estimator: Any) -> bool:
