@@ -12,6 +12,7 @@ from .algorithms.restarted import Restarted
 from .algorithms.saga import Saga
 from .algorithms.sample_mean import SampleMean
 from .algorithms.svrg import Svrg
+from .files.arrays import Arrays
 from .files.file import File
 from .instances.exported import Exported
 from .instances.information import Estimation, Population
@@ -36,6 +37,7 @@ __all__ = [
     "Absolute",
     "Adagrad",
     "Adam",
+    "Arrays",
     "BreastCancer",
     "CoefficientTable",
     "Component",

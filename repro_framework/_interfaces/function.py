@@ -49,7 +49,7 @@ class Function(ABC):
     """What the user should know when reading a result on this cost."""
 
     working_size: int = 0
-    """The most numbers that it holds at once for each run, besides the point. Runs that would not fit are refused."""
+    """The most numbers that it holds at once for each run, besides the point. Runs go in chunks that fit."""
 
     parameter_shapes: tuple[tuple[int, ...], ...] = ()
     """If a point is several arrays, flattened and joined, their shapes. A method that works layer by layer reads it."""

@@ -68,7 +68,7 @@ def rows_of(training: Description, data: Dataset | None, given: Given, wants_col
             )
         return Rows()
     if data is not None:
-        fitted, held_out = data.split(data.load())
+        fitted, held_out = data.split_for_estimator(accepts_nan=training.accepts_nan)
         split = Split(fitted.features, fitted.targets, held_out.features, held_out.targets)
         return Rows(split=split, numbers=held_out.rows, fitted_numbers=fitted.rows, notes=held_out.notes)
     if given.training is None:
