@@ -5,10 +5,11 @@ import resource
 import subprocess
 import sys
 import tracemalloc
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import fields
 from string import ascii_letters
-from typing import get_args
+from typing import get_args, get_origin
 
 import numpy as np
 import pytest
@@ -120,7 +121,7 @@ def every_key():
 
 
 def takes(kind, plain):
-    return kind is plain or any(takes(member, plain) for member in get_args(kind))
+    return plain in (kind, get_origin(kind)) or any(takes(member, plain) for member in get_args(kind))
 
 
 KEYS = every_key()
@@ -140,7 +141,7 @@ def test_every_key_refuses_a_wrong_type_and_a_value_out_of_range(word, huge, fra
     assert len(KEYS) > 100
     unbounded = set()
     for group, name, key, kind in KEYS:
-        wrong = [{word: 1}, [[[word]]], math.nan, math.inf]
+        wrong = [[[[word]]], math.nan, math.inf] + [{word: 1}] * (not takes(kind, Mapping))
         wrong += [f"{word}?"] * (not takes(kind, str)) + [True] * (not takes(kind, bool))
         wrong += [None] * (not takes(kind, type(None))) + [2 + fraction] * (not takes(kind, float))
         # A column may be named by any whole number.

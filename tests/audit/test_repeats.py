@@ -67,6 +67,14 @@ PLANTED = {
         "hash_order",
         True,
     ),
+    "a harmless set before it": (
+        script(
+            "TAGS = list({'ant', 'bee', 'cat', 'dog', 'eel', 'fox'})",
+            after="count = len(TAGS)\nsalt = hash('fold') % 1000  # here\nw = w + count + salt",
+        ),
+        "hash_order",
+        True,
+    ),
     "hash() as a seed": (
         script(after="salt = hash('fold') % 1000  # here\nw = w + np.random.default_rng(salt).normal()"),
         "hash_order",

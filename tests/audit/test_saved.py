@@ -24,6 +24,8 @@ WRITERS = {
     "index.csv": lambda run, path: table(run).to_csv(path),
     "excel.csv": lambda run, path: table(run).to_csv(path, sep=";", decimal=",", index=False, encoding="utf-8-sig"),
     "shuffled.tsv": lambda run, path: table(run).sort_values("p").to_csv(path, sep="\t", index=False),
+    "reordered.csv": lambda run, path: table(run).drop(columns="id").sort_values("p").to_csv(path),
+    "seed.csv": lambda run, path: table(run).assign(seed=int(path.name[0])).to_csv(path, index=False),
     "plain.parquet": lambda run, path: table(run).set_index("id").to_parquet(path),
 }
 BARE = {
@@ -87,3 +89,12 @@ def test_another_archive_is_not_compared_by_its_bytes(tmp_path):
             archive.writestr("model.h5", f"weights {seed}")
     with pytest.raises(rf.InputError, match=r"is not a \.npy"):
         rf.audit(tmp_path / "*.keras")
+
+
+def test_tables_of_other_rows_or_with_nan_pass_no_gate(tmp_path):
+    for seed, run in enumerate(RUNS):
+        table(run).drop(columns="id").sort_values("p").to_csv(tmp_path / f"rows{seed}.csv", index=False)
+        np.savetxt(tmp_path / f"nan{seed}.csv", np.where(np.arange(30) > 25, np.nan, run), header="p", comments="")
+    for pattern, y, words in (("rows*", "truth", "targets differ"), ("nan*", None, "diverged")):
+        found = rf.audit(tmp_path / pattern, y=y, threshold=1)
+        assert (found.passed, words in found.error) == (False, True)

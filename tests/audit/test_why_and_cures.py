@@ -13,7 +13,9 @@ from hypothesis.extra.numpy import arrays
 from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_breast_cancer
+from sklearn.cluster import AgglomerativeClustering
+from sklearn.tree import ExtraTreeRegressor
+from sklearn.datasets import load_breast_cancer, make_blobs
 from sklearn.linear_model import Ridge, SGDClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
@@ -270,3 +272,34 @@ def test_a_deployed_model_or_its_table_is_a_baseline(tmp_path):
     by_table = audit(model, frame, TRUTH, runs=4, holdout=0, baseline=tmp_path / "deployed.csv", id="id")
     direct = np.mean(by_model.outputs["labels"] != deployed.predict(X))
     assert [found.metrics["churn_between"].value for found in (by_model, by_table)] == pytest.approx([direct] * 2)
+
+
+def test_a_pinned_seed_stays_pinned():
+    def two(init_seed, data_seed=5):
+        return train(init_seed, size=data_seed)
+
+    for training in (two, partial(lambda init_seed=0, data_seed=0: two(init_seed, data_seed), data_seed=5)):
+        assert audit(training, runs=3).metrics == audit(partial(train, size=5), runs=3).metrics
+
+
+def test_the_rows_of_an_estimator_that_takes_no_new_ones_are_put_back_in_order():
+    found = attribute(AgglomerativeClustering(3), make_blobs(60, cluster_std=0.1, random_state=0)[0], runs=3)
+    assert {row.deviation.value for row in found.rows} == {0}
+
+
+def test_state_that_is_carried_does_not_pass_in_silence_for_a_source():
+    shared = np.random.default_rng(0)
+    assert "even with every source held" in attribute(lambda idle_seed: shared.normal(size=3), runs=3).warnings[-1]
+
+
+def test_a_regression_on_ratings_does_not_differ_from_itself():
+    X, ratings = np.random.default_rng(0).normal(size=(80, 3)), np.arange(80) % 5 + 1.0
+    own = partial(audit, ExtraTreeRegressor(), X, ratings, runs=3)
+    assert own(baseline=own()).baseline.score_change.value == pytest.approx(0)
+
+
+def test_yielded_weights_that_are_too_large_for_a_curve_get_a_note():
+    def large(seed):
+        yield from np.random.default_rng(seed).normal(size=(2, 60_000))
+
+    assert "no curve" in audit(large, runs=2).notes[-1]

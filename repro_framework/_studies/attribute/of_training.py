@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..._interfaces.errors import ContractError, InputError
+from ..._interfaces.theorem import PAPERS_METRIC
 from ..._measurement.statistics import order
 from ..audit.assessment import Gathered
 from ..audit.result import Audit
@@ -15,7 +16,6 @@ from ..audit.training.seeds import derived
 from ..audit.training.trainer import Task
 from .report import TOGETHER, Attribution, Source
 
-_OF_AN_ESTIMATOR = ("row_order", "column_order", "resample")
 _MOST_PROCESSES = 6
 
 
@@ -24,7 +24,8 @@ def attribute_training(runs: TrainingSupplier) -> Attribution:
     sources, held = list(_sources(runs)), _held(runs)
     conditions = _conditions(runs, held)
     # Where one process carries state from a training to the next, that would pass for the effect of each source.
-    fresh = not runs.trainer.in_caller and _carries_state(runs, held)
+    is_unsteady = _carries_state(runs, held)
+    fresh = is_unsteady and (not runs.trainer.in_caller or any(row.name == "process" for row in conditions))
     alone = [_row(runs, source, runs.gather(_tasks(runs, held, [source], source), fresh=fresh)) for source in sources]
     alone += conditions
     moving = [row.name for row in conditions if row.deviation.value]
@@ -43,7 +44,7 @@ def attribute_training(runs: TrainingSupplier) -> Attribution:
         ranking.append(Source(row.name, place, None, after is not None and _is_tied(row, after, len(alone) - 1)))
     warnings = [f"{row.name}: {text}" for row in alone for text in filter(None, (row.error, *row.objections))]
     warnings += [f"{TOGETHER}: {text}" for text in filter(None, (together.error, *together.warnings))]
-    if "process" in moving and not _repeats_when_held(runs, held):
+    if (is_unsteady and not fresh) or ("process" in moving and not _repeats_when_held(runs, held)):
         warnings.append(
             "The runs differ even with every source held, so each row includes that difference. "
             "study=audit looks for its cause."
@@ -60,13 +61,14 @@ def _sources(runs: TrainingSupplier) -> Iterator[str]:
     if (
         len(getattr(split.X, "shape", ())) != 2
         or training.knows_columns_by_position
-        or runs.options.gate == "parameter"
+        or runs.options.gate == PAPERS_METRIC
     ):
         runs.note("The order of the columns was not varied, since the estimator, its data or the gate depends on it.")
     else:
         yield "column_order"
-    runs.note(f"resample leaves out {LEFT_OUT:.0%} of the training rows, others each time.")
-    yield "resample"
+    if training.takes_new_rows:
+        runs.note(f"resample leaves out {LEFT_OUT:.0%} of the training rows, others each time.")
+        yield "resample"
 
 
 def _held(runs: TrainingSupplier) -> Task:

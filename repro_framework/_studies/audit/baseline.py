@@ -77,10 +77,10 @@ def against_baseline(old: Scored, new: Scored) -> tuple[dict[str, Estimate], Bas
         name: _estimate(lambda a, b, m=m: m[np.ix_(a, b)].mean(), a, b, 1, floor=0.0) for name, m in by_name.items()
     }
 
-    scores = [usual_score(one.parts, targets) for one in (old, new)]
+    scores = [usual_score({part: one.parts[part]}, targets) for one in (old, new)]
     given: list[Any] = [one.parts.get("score") for one in (old, new)]
     score: Any = None
-    if given[0] is not None and given[1] is not None and old.score_name == new.score_name:
+    if given[0] is not None and given[1] is not None and old.score_name == new.score_name == "score":
         score = np.concatenate(given)
     elif scores[0] and scores[1] and scores[1][0] == new.score_name:
         score = np.concatenate([scores[0][1], scores[1][1]])

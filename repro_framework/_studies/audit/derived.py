@@ -142,16 +142,15 @@ def _flattened(found: Scored) -> Scored:
     is_binary = targets is not None and not _are_words(targets) and bool(np.isin(targets, (0, 1)).all())
     if targets is not None and is_binary and targets.ndim == 2 and (targets.sum(axis=1) == 1).all():
         if "labels" in parts and parts["labels"].ndim == 3:
-            parts["labels"] = parts["labels"].argmax(axis=2)
+            parts["labels"] = np.where(parts["labels"].sum(axis=2) == 1, parts["labels"].argmax(axis=2), -1)
         found = replace(found, parts=parts, targets=(targets := targets.argmax(axis=1))).noted(
             "The targets were taken as one-hot."
         )
     if (
         targets is not None
         and targets.ndim == 2
-        and targets.dtype.kind == "f"
-        and not is_binary
-        and "labels" not in parts
+        and not (is_binary or _are_words(targets) or "labels" in parts)
+        and (targets.dtype.kind == "f" or _is_regression(parts.get("predictions"), targets))
     ):
         losses = (
             {"losses": parts["losses"].reshape(*parts["losses"].shape[:2], -1).mean(axis=2)}
@@ -175,6 +174,10 @@ def _flattened(found: Scored) -> Scored:
         "Each of a row's entries counts on its own: "
         f"{kept.sum()} in all{'' if kept.all() else ', without those whose target is -100'}."
     )
+
+
+def _is_regression(predictions: HostArray | None, targets: HostArray) -> bool:
+    return predictions is not None and predictions.shape[1:] == targets.shape and bool((predictions % 1).any())
 
 
 def _are_words(values: HostArray) -> bool:
@@ -201,6 +204,8 @@ def _read_predictions(found: Scored, align: str | None) -> Scored:
     if align in ("signs", "rotation"):
         return found
     read = _against_targets(found, predictions, targets, are_probabilities)
+    if align and "losses" not in found.parts:  # a column's class is not known
+        return replace(read, parts={name: values for name, values in read.parts.items() if name != "losses"})
     has_all = read.parts.keys() == found.parts.keys() and "losses" in found.parts
     return replace(read, notes=found.notes) if has_all else read
 

@@ -5,16 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ..._interfaces.arrays import HostArray
 from ..._interfaces.fields import shorten
 from ..._interfaces.metric import squared_distance
 from .alignment import hidden_symmetries
-from .derived import Scored
+from .derived import Scored, usual_score
 from .distances import Distances
 from .training.parts import NAMES
 from .training.run import Run
 
 MOST_IN_A_MATRIX = 64  # runs
 _DIVERGED = 1e6  # times the other runs' largest number, or the targets' variance
+_LARGEST = 1e20  # of weights or logits
 _FAR = 30  # times the usual distance between two runs
 
 
@@ -25,11 +27,18 @@ def divergence(runs: Mapping[int | str, Run], scored: Scored) -> str | None:
         usual = float(np.quantile(list(sizes.values()), 0.25, method="lower")) if sizes else 0.0
         if far := [name for name, size in sizes.items() if size > _DIVERGED * usual]:
             return f"{_named(far)} diverged: the {part} are up to {max(sizes.values()) / usual:.0e} times the others'."
-    if scored.score_name == "R^2" and (
-        far := [name for name, r2 in zip(runs, scored.parts["score"], strict=True) if r2 < -_DIVERGED]
-    ):
-        return f"{_named(far)} diverged: R^2 falls to {scored.parts['score'].min():.2g}."
+        if (part == "parameters" or "labels" in scored.parts) and (far := [n for n in sizes if sizes[n] > _LARGEST]):
+            return f"{_named(far)} diverged: the {part} reach {max(sizes.values()):.0e}."
+    if (r2 := _r_squared(scored)) is not None and r2.min() < -_DIVERGED:
+        far = [name for name, own in zip(runs, r2, strict=True) if own < -_DIVERGED]
+        return f"{_named(far)} diverged: R^2 falls to {r2.min():.2g}."
     return None
+
+
+def _r_squared(scored: Scored) -> HostArray | None:
+    """Whatever score the training gives of its own."""
+    usual = usual_score(scored.parts, scored.targets)
+    return usual[1] if usual and "labels" not in scored.parts else None
 
 
 def misread_labels(scored: Scored, first: Run) -> str | None:
@@ -45,6 +54,7 @@ def misread_labels(scored: Scored, first: Run) -> str | None:
         return None
     cut = 0.5 if 0 <= predictions.min() <= predictions.max() <= 1 else 0.0
     classes = predictions.argmax(axis=2) if predictions.ndim == 3 else predictions > cut
+    classes = predictions if predictions.ndim == 2 and not (predictions % 1).any() else classes
     if (classes == classes[0]).all() or (predictions.ndim == 2 and "targets" in first.parts):
         return None
     return (
@@ -117,9 +127,9 @@ def _learnt_nothing(names: Sequence[int | str], scored: Scored) -> Iterator[str]
             poor := [n for n, a in zip(names, accuracy, strict=True) if a <= commonest]
         ):
             yield f"{_named(poor)} learnt nothing: the commonest class alone would be right as often."
-    elif scored.score_name == "R^2" and -_DIVERGED <= parts["score"].mean() <= 0:
+    elif (r2 := _r_squared(scored)) is not None and r2.mean() <= 0:
         yield (
-            f"R^2 is {parts['score'].mean():.3g}: the targets' mean would predict as well, "
+            f"R^2 is {r2.mean():.3g}: the targets' mean would predict as well, "
             "so the models have learnt nothing."
         )
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..._interfaces.errors import InputError
 from .assessment import Assessor, Gathered
 from .derived import scored
-from .inputs import Rows, other_columns, saved_runs
+from .inputs import Rows, saved_runs
 from .result import Audit
 from .training import tables
 from .training.calls import run_of
@@ -91,7 +91,5 @@ def _from_files(
         }
     else:
         return contents, None, False
-    runs = tables.runs_of(frames, options.columns, other_columns(options))[0]
-    if options.targets in rows.frame:
-        runs = {p: run | {"targets": tables.column_of(frames[p], str(options.targets), p)} for p, run in runs.items()}
+    runs = tables.runs_of(frames, options)[0]
     return [(path, runs[path]) for path in paths], None, options.id in rows.frame

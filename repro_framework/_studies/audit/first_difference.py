@@ -40,6 +40,18 @@ def first_difference(first: Mapping[str, Any], second: Mapping[str, Any]) -> Fir
         for key, (_, after) in zip(keys, changes, strict=True)
         for leaf in first["records"][key][1]
     }
+
+    def has_no_effect(tag: tuple[str, str]) -> bool:
+        """It was read, and only by assignments that made equal values of it, as len() does of a list in any order."""
+        effects = []
+        for key, (stale, differing) in zip(keys, changes, strict=True):
+            file, line, callee, _ = key.rsplit("|", 3)
+            reader = code.statements[file, int(line)]
+            if tag in map(_tag, stale) and tag[1] in reader.reads and reader.feeds != set():
+                is_plain = isinstance(reader.node, ast.Assign | ast.AugAssign | ast.Return) and tag[1] not in reader.writes
+                effects.append(not is_plain or any(callee or _tag(leaf) != tag for leaf in differing))
+        return bool(effects) and not any(effects)
+
     for key, (stale, differing) in zip(keys, changes, strict=True):
         file, line, callee, _ = key.rsplit("|", 3)
         statement = code.statements[file, int(line)]
@@ -58,6 +70,7 @@ def first_difference(first: Mapping[str, Any], second: Mapping[str, Any]) -> Fir
                 or any(tag[0] == "array" for tag in read)
                 or any(map(_UNWRITTEN.fullmatch, statement.calls))
                 or not code.matters(leaf)
+                or has_no_effect(tag)
                 or (is_overwritten and name != RETURNED and leaf in first["records"][last_seen][0])
             )
             if not is_harmless:

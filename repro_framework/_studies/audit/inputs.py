@@ -50,7 +50,7 @@ class Rows:
             return None
         if isinstance(value, str) and self.frame is not None and (value in self.frame or not Path(value).is_file()):
             if value in self.frame and key == "groups":  # a missing value is a group like any other
-                return np.asarray(self.frame[value].astype(object).fillna("(missing)").astype(str).to_numpy(dtype=str))
+                return np.asarray(self.frame[value].astype(object).fillna("(missing)").astype(str).str.strip().to_numpy(dtype=str))
             return tables.column_of(self.frame, value, f"For study.{key}, the table")
         if isinstance(value, str):
             value = _only_column(value, f"study.{key}")
@@ -70,7 +70,8 @@ def rows_of(training: Description, data: Dataset | None, given: Given, wants_col
     if data is not None:
         fitted, held_out = data.split_for_estimator(accepts_nan=training.accepts_nan)
         split = Split(fitted.features, fitted.targets, held_out.features, held_out.targets)
-        return Rows(split=split, numbers=held_out.rows, fitted_numbers=fitted.rows, notes=held_out.notes)
+        frame = _columns_of(data, held_out.rows) if wants_columns else None
+        return Rows(split=split, numbers=held_out.rows, fitted_numbers=fitted.rows, frame=frame, notes=held_out.notes)
     if given.training is None:
         raise InputError("study.train is an estimator, so it needs data. Add data=file data.path=....")
     X, y = given.X, None if given.y is None else targets_of(given.y)
@@ -95,12 +96,20 @@ def saved_runs(
             f"{key} mixes tables with other files, such as {paths[are_tables.index(False)]}. Give one kind."
         )
     frames = tables.in_one_order({path: tables.read_table(path, key) for path in paths}, options.id)
-    runs, note = tables.runs_of(frames, options.columns, other_columns(options))
+    runs, note = tables.runs_of(frames, options)
     return iter(runs.items()), Rows(frame=frames[paths[0]], notes=(note,))
 
 
-def other_columns(options: TrainingOptions) -> list[str]:
-    return [name for name in (options.targets, options.id, getattr(options, "groups", None)) if name]
+def _columns_of(data: Any, numbers: HostArray | None) -> Any:
+    """The file's own columns for these rows, even those that the model does not get."""
+    import pandas as pd
+
+    keys = {key: value for key, value in {"raw": True, "ignore": ()}.items() if hasattr(data, key)}
+    parts = replace(data, **keys, holdout=0).split_for_estimator() if "raw" in keys else []
+    if not parts or not hasattr(parts[0].features, "iloc"):
+        return None
+    frame = parts[1].features.set_axis(pd.Index(parts[1].rows)).rename(columns=str)
+    return frame.loc[numbers].reset_index(drop=True)
 
 
 def _stored_numbers(paths: Sequence[str]) -> HostArray | None:

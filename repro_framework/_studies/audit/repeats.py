@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, count
@@ -92,6 +93,10 @@ class Repeats:
             if isinstance(answer, Run):
                 self.fresh.append(answer)
                 self._hash_seeds.append(seed)
+        if trainer.in_caller and len(self.fresh) == 1 and self.fresh[0].digest != self.first.digest:
+            with suppress(Unusable):  # one cannot tell whether fresh processes agree with each other
+                self.fresh.append(self._fresh("in one more fresh process", hash_seed=199))
+                self._hash_seeds.append(199)
         if failed := [answer for answer in answers if isinstance(answer, Unusable)]:
             self.notes.append(
                 f"{len(failed)} of the {len(answers)} repeats in fresh processes could not be tried. {failed[0]}"

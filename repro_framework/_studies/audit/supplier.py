@@ -24,7 +24,7 @@ from ..._results.folder import Arrays
 from ..supplier import Supplier
 from .assessment import Assessor, Gathered
 from .earlier import with_baseline
-from .inputs import Given, Rows, other_columns, rows_of, saved_runs
+from .inputs import Given, Rows, rows_of, saved_runs
 from .options import TrainingOptions
 from .repeats import Repeats
 from .result import Audit
@@ -122,8 +122,10 @@ class TrainingSupplier(Supplier):
                     raise InputError(
                         f"jobs, timeout and slurm need a training that can be pickled. {failure}"
                     ) from None
-        self.rows = rows_of(trainer.description, self._data, self._given, bool(other_columns(options)))
+        self.rows = rows_of(trainer.description, self._data, self._given, bool(options.id or getattr(options, "groups", None)))
         trainer.data = self.rows.split
+        if not trainer.command:
+            self.assessor(None)  # which refuses a missing column or file before any training
         if trainer.description.kind == "clusterer" and not options.align:
             self.options = replace(options, align="labels")
 
@@ -285,7 +287,7 @@ class TrainingSupplier(Supplier):
         if self.rows.frame is None:
             self.rows = Rows(frame=frame)
         frames = tables.in_one_order({"the first run's table": self.rows.frame, str(path): frame}, options.id)
-        runs, note = tables.runs_of({str(path): frames[str(path)]}, options.columns, other_columns(options))
+        runs, note = tables.runs_of({str(path): frames[str(path)]}, options)
         self.rows = replace(self.rows, notes=(note,))
         return runs[str(path)]
 

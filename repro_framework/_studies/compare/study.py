@@ -60,7 +60,7 @@ class Compare(EngineOrTraining):
     )
     variants: Mapping[str, Any] | None = option(None, "of your own training, by name", hint=_VARIANTS)
     threshold: float | None = option(None, "the most deviation to accept in a variant", minimum=0)
-    min_score: float | None = option(None, "the least mean score to accept in a variant")
+    min_score: float | None = option(None, "the least mean score to accept in a variant", minimum=-1e30, maximum=1e30)
 
     result_type = Standings
     defaults = {"oracle": "minibatch", "fn": "logistic"}

@@ -35,6 +35,7 @@ class Description:
     held: tuple[str, ...] = ()
     accepts_nan: bool = False
     knows_columns_by_position: bool = False
+    takes_new_rows: bool = True
 
     @property
     def is_estimator(self) -> bool:
@@ -44,20 +45,24 @@ class Description:
 def describe(training: Any) -> Description:
     if estimators.is_estimator(training):
         model = estimators.instance_of(training)
-        facts = {"accepts_nan": estimators.accepts_nan(model), "kind": estimators.kind_of(model)}
-        return Description(knows_columns_by_position=estimators.knows_columns_by_position(model), **facts)  # type: ignore[arg-type]
+        kind = estimators.kind_of(model)
+        return Description(
+            kind=kind,
+            accepts_nan=estimators.accepts_nan(model),
+            knows_columns_by_position=estimators.knows_columns_by_position(model),
+            takes_new_rows=hasattr(model, "transform" if kind == "transformer" else "predict"),
+        )
     if not callable(training):
         raise InputError(f"study.train is a {type(training).__name__}. Name a function or an estimator.")
     parameters = _parameters(training)
     own = {name.removesuffix(SUFFIX): p for name, p in parameters.items() if name.endswith(SUFFIX)}
     first = next(iter(parameters), "seed")
-    if (
-        own
-        and "seed" not in parameters
-        and (first.endswith(SUFFIX) or parameters[first].default is not inspect.Parameter.empty)
-    ):
-        return Description(sources=tuple(own))
-    return Description(sources=("seed", *own), held=tuple(name for name, p in own.items() if p.default is not p.empty))
+    is_named = bool(own) and "seed" not in parameters
+    is_named = is_named and (first.endswith(SUFFIX) or parameters[first].default is not inspect.Parameter.empty)
+    sources = tuple(own) if is_named else ("seed", *own)
+    defaults = [name for name, parameter in own.items() if parameter.default is not parameter.empty]
+    pinned = [name for name in defaults if name + SUFFIX in getattr(training, "keywords", ())]
+    return Description(sources=sources, held=tuple(defaults if len(defaults) < len(sources) else pinned))
 
 
 def train(

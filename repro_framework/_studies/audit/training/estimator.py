@@ -107,7 +107,7 @@ def fit(estimator: Any, data: Split, seeds: Mapping[str, int], arguments: Mappin
     except ValueError as error:
         raise InputError(str(error)) from None
     reseed(model, seeds["seed"])
-    data = _perturbed(data, seeds)
+    data, rows = _perturbed(data, seeds)
     X, y = data.held_out_X, data.held_out_y
     if kind == "classifier":
         parts, run = _classified(model, data, unit)
@@ -117,6 +117,8 @@ def fit(estimator: Any, data: Split, seeds: Mapping[str, int], arguments: Mappin
         parts, run = parts | {"targets": y}, Run(unit="predicted value")
     else:
         parts, run = _unsupervised(model, data, "transform" if kind == "transformer" else "predict")
+        if run.scores_training_rows:  # back in the user's order
+            parts = {name: a if name == "score" else take_rows(a, np.argsort(rows)) for name, a in parts.items()}
     final = _final(model)
     weights = [getattr(final, name) for name in _WEIGHTS if hasattr(final, name)]
     has_weights = any(hasattr(final, name) for name in _WEIGHTS if "intercept" not in name)
@@ -134,7 +136,7 @@ def fit(estimator: Any, data: Split, seeds: Mapping[str, int], arguments: Mappin
     return replace(run, kind=kind, parts=parts_of(parts, None))
 
 
-def _perturbed(data: Split, seeds: Mapping[str, int]) -> Split:
+def _perturbed(data: Split, seeds: Mapping[str, int]) -> tuple[Split, HostArray]:
     rows = np.arange(count := count_rows(data.X))
     if "resample" in seeds:
         rows = np.sort(np.random.default_rng(seeds["resample"]).permutation(count)[max(1, round(LEFT_OUT * count)) :])
@@ -142,10 +144,10 @@ def _perturbed(data: Split, seeds: Mapping[str, int]) -> Split:
         rows = np.random.default_rng(seeds["row_order"]).permutation(rows)
     data = replace(data, X=take_rows(data.X, rows), y=take_rows(data.y, rows))  # a copy, which the fit may change
     if "column_order" not in seeds:
-        return data
+        return data, rows
     order = np.random.default_rng(seeds["column_order"]).permutation(data.X.shape[1])
     X, held_out = (getattr(part, "iloc", part)[:, order] for part in (data.X, data.held_out_X))
-    return replace(data, X=X, held_out_X=held_out)
+    return replace(data, X=X, held_out_X=held_out), rows
 
 
 def _final(model: Any) -> Any:

@@ -9,9 +9,10 @@ import numpy as np
 from ...._interfaces.arrays import HostArray
 from ...._interfaces.errors import InputError
 from ...._interfaces.fields import shorten
+from ..options import TrainingOptions
 from .parts import Parts
 
-_PARTS = {"predictions": "predictions", "labels": "labels", "losses": "losses", "loss": "losses", "targets": "targets"}
+_PARTS = ("predictions", "labels", "losses", "targets")
 
 
 def read_table(path: str | Path, key: str) -> Any:
@@ -28,7 +29,10 @@ def read_table(path: str | Path, key: str) -> Any:
         raise InputError(
             f"{key} names {path}, which cannot be read as a table: {shorten(str(error).strip(), 200)}"
         ) from None
-    frame = frame.rename(columns=lambda name: str(name).strip()).dropna(how="all").dropna(how="all", axis=1)
+    frame = frame.rename(columns=lambda name: str(name).strip())
+    frame = frame.drop(columns=[name for name in frame if name.startswith("Unnamed: ") and frame[name].isna().all()])
+    if frame.shape[1] > 1 and Path(path).suffix.lower() not in (".parquet", ".pq"):  # a spreadsheet's empty rows
+        frame = frame.dropna(how="all")
     if frame.empty or frame.columns.has_duplicates:
         raise InputError(f"{key} names {path}, which has no rows, or two columns of one name.")
     return frame.reset_index(drop=True)
@@ -47,6 +51,8 @@ def column_of(frame: Any, name: str, path: object) -> HostArray:
     if isinstance(cells.iloc[0], np.ndarray):  # a list in each cell
         return np.stack(cells.to_list())
     words = cells.astype(str).str.strip()
+    if (is_nan := words.str.fullmatch("[-+]?(nan|inf(inity)?)", case=False)).all() or (is_nan.any() and pd.to_numeric(words[~is_nan], errors="coerce").notna().all()):
+        return np.asarray(words.to_numpy(dtype=float))  # which fails the run, as divergence
     if words.str.fullmatch(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s?%?|\[.*\]").mean() > 0.5:
         odd = words[pd.to_numeric(words, errors="coerce").isna()]
         if len(odd):
@@ -66,12 +72,13 @@ def in_one_order(frames: Mapping[str, Any], identifier: str | None) -> dict[str,
                 f"{path} has {len(frame)} rows and the columns {shorten(', '.join(frame.columns))}; the first file has "
                 f"{len(first)} and {shorten(', '.join(first.columns))}. All runs must be for the same rows."
             )
-    named = [name for name in first if first[name].dtype.kind != "f" and not name.startswith("Unnamed: ")]
+    named = [name for name in first if first[name].dtype.kind != "f"]
     unique = [name for name in named if not isinstance(first[name].iloc[0], np.ndarray) and first[name].is_unique]
     candidates = (
         [str(identifier)] if identifier in first else unique if len(first) > 10 and len(first.columns) > 1 else []
     )
-    for name in candidates:
+    is_index = {name: name.startswith("Unnamed: ") for name in candidates}  # it may only count the rows
+    for name in sorted(candidates, key=is_index.__getitem__)[: max(1, sum(not index for index in is_index.values()))]:
         if any(not frame[name].is_unique or set(frame[name]) != set(first[name]) for frame in frames.values()):
             column_of(first, name, next(iter(frames)))  # it may be numbers with a stray word among them
             raise InputError(f"The column {name} does not name the same rows, once each, in all the files.")
@@ -88,14 +95,17 @@ def in_order_of(frame: Any, name: str, ids: Any, path: str) -> Any:
     return frame.iloc[[places[value] for value in wanted]].reset_index(drop=True)
 
 
-def runs_of(frames: Mapping[str, Any], columns: Sequence[str], others: Sequence[str]) -> tuple[dict[str, Parts], str]:
-    """Each file's parts, and a note on what was read. `others` are columns that have another use."""
-    first = next(iter(frames.values()))
+def runs_of(frames: Mapping[str, Any], options: TrainingOptions) -> tuple[dict[str, Parts], str]:
+    """Each file's parts, and a note on what was read."""
+    first, columns = next(iter(frames.values())), options.columns
+    others = (options.targets, options.id, getattr(options, "groups", None))
     names = list(columns) or [name for name in first if name not in others and not name.startswith("Unnamed: ")]
     cells = {path: {name: column_of(frame, name, path) for name in names} for path, frame in frames.items()}
     own = next(iter(cells.values()))
-    roles = {name: _PARTS[name] for name in names if name in _PARTS and not columns}
+    roles = {name: name for name in names if name in _PARTS and not columns}
     rest = [name for name in names if name not in roles]
+    if not columns and len(rest) > 1:  # such as the run's seed
+        rest = [n for n in rest if own[n].dtype.kind == "f" or any(len(set(run[n].flat)) > 1 for run in cells.values())]
     if not columns and len(frames) == 1:
         rest = [name for name in rest if own[name].dtype.kind == "f" or len(set(own[name].flat)) < len(first)] or rest
     elif not columns and len(rest) + len(roles) > 1:  # identifiers and true values are the same in every file
@@ -122,6 +132,8 @@ def runs_of(frames: Mapping[str, Any], columns: Sequence[str], others: Sequence[
         }
         for path, run in cells.items()
     }
+    if options.targets in first:  # each run's own, so that one with other rows is noticed
+        runs = {path: run | {"targets": column_of(frames[path], str(options.targets), path)} for path, run in runs.items()}
     read = "; ".join(f"{shorten(', '.join(ours), 60)} as {role}" for role, ours in by_role.items())
     return runs, f"Of the files' columns, it read {read}. study.columns and study.targets choose others."
 
@@ -134,7 +146,7 @@ def _delimited(path: Path) -> Any:
     separator = next((mark for mark in "\t;," if mark in lines[0]), r"\s+" if path.suffix == ".txt" else ",")
     decimal = "," if separator != "," and "," in "".join(lines[1:]) and "." not in "".join(lines[1:]) else "."
     options: Any = {"sep": separator, "decimal": decimal, "encoding": "utf-8-sig"}
-    options |= {"keep_default_na": False, "na_values": ["", "nan", "NaN"], "skipinitialspace": True}
+    options |= {"keep_default_na": False, "na_values": [""], "skipinitialspace": True}
     frame, bare = (pd.read_csv(path, header=header, **options) for header in (0, None))
     is_numbers = all(kind.kind in "if" for kind in bare.dtypes) and not bare.iloc[0].isna().any()
     # pandas names the columns of an array 0, 1, 2, ...
