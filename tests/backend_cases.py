@@ -12,7 +12,8 @@ from repro_framework_plugins import GradientDescent, Init, Minibatch, Paper
 
 
 def _all(group):
-    return [entry.component() for entry in installed().options(group).values()]
+    options = (entry.component() for entry in installed().options(group).values())
+    return [option for option in options if not getattr(option, "host_only", False)]
 
 
 _ORACLES = [*_all("oracle"), Init(random=True), Minibatch(batch=3, sampling="reshuffle")]

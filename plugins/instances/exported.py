@@ -41,6 +41,7 @@ class Exported(FunctionClass):
     path: str | None = option(None, "a certificate's worst_case.npz or worst_gap.npz; unset, gd's worst case")
 
     defaults = {"T": 16}  # as in study=certify
+    host_only = True  # each gradient is a solve that ends when it has converged, for which a GPU would have to wait
 
     def functions(self, setting: Setting) -> Sequence[Function]:
         if self.path is None:

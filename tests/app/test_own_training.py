@@ -178,9 +178,14 @@ def test_a_sweep_of_attributions_names_no_source_for_runs_that_diverged(cli):
 @pytest.mark.slow
 def test_a_data_files_columns_name_the_rows_and_their_groups(cli, tmp_path):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"name": [f"n{row}" for row in range(80)], "site": ["east", "west"] * 40, "x": rng.normal(size=80)})
+    frame = pd.DataFrame(
+        {"name": [f"n{row}" for row in range(80)], "site": ["east", "west"] * 40, "x": rng.normal(size=80)}
+    )
     frame.assign(y=rng.choice(["u", "v"], 80)).to_csv(tmp_path / "a.csv", index=False)
-    keys = f"data=file data.path={tmp_path}/a.csv data.ignore=[name] runs=4 study.repeats=0 study.id=name study.groups=site"
+    keys = (
+        f"data=file data.path={tmp_path}/a.csv data.ignore=[name] runs=4 study.repeats=0 study.id=name "
+        "study.groups=site"
+    )
     record = cli(f"study=audit study.train=sklearn.linear_model:SGDClassifier {keys}").record
     held_out = np.load(tmp_path / "run/outputs.npz")["rows"][0] - 2  # the first row is on line 2
     assert {group["name"]: group["rows"] for group in record["groups"]} == frame.site[held_out].value_counts().to_dict()

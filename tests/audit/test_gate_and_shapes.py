@@ -251,7 +251,10 @@ def test_weights_on_disk_give_the_numbers_of_weights_in_memory(monkeypatch, tmp_
 @pytest.mark.parametrize(
     "train",
     [
-        lambda seed: {"predictions": np.where(normal(seed, 50) > 1, 7, 1 + np.arange(50) % 9), "labels": 1 + np.arange(50) % 9},
+        lambda seed: {
+            "predictions": np.where(normal(seed, 50) > 1, 7, 1 + np.arange(50) % 9),
+            "labels": 1 + np.arange(50) % 9,
+        },
         lambda seed: {"predictions": 1e40 * (2 * y - 1 + 0.1 * normal(seed, len(y))), "targets": y},
         lambda seed: {"predictions": 1e30 + normal(seed, 9), "targets": normal(0, 9), "score": 1.0},
     ],
@@ -263,5 +266,7 @@ def test_no_threshold_passes_these(train):
 
 def test_whole_numbers_as_several_outputs_are_scored_one_by_one():
     targets = np.round(3 * normal(0, 40, 2)).astype(int) + np.array([5, 1005])
-    found = audit(lambda seed: {"predictions": targets.mean(axis=0) + normal(seed + 1, 40, 2), "targets": targets}, runs=2)
+    found = audit(
+        lambda seed: {"predictions": targets.mean(axis=0) + normal(seed + 1, 40, 2), "targets": targets}, runs=2
+    )
     assert found.scores[0] == pytest.approx(r2_score(targets, found.outputs["predictions"][0]))

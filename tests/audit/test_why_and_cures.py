@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.compose import make_column_transformer
 from sklearn.cluster import AgglomerativeClustering
-from sklearn.tree import ExtraTreeRegressor
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer, make_blobs
 from sklearn.linear_model import Ridge, SGDClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
+from sklearn.tree import ExtraTreeRegressor
 
 import repro_framework as rf
 

@@ -16,7 +16,10 @@ def test_values_gradients_and_constants_agree(name, error):
     for f in fn.functions(setting):
         c, rng = f.constants, np.random.default_rng(0)
         x, y = rng.standard_normal((2, 400, len(f.start)))
-        x, y = (f.start + p * rng.random((400, 1)) * c.D / np.linalg.norm(p, axis=1, keepdims=True) for p in (x, y))
+        x, y = (
+            f.start + p * rng.random((400, 1)) * (c.D or 2 * c.R) / np.linalg.norm(p, axis=1, keepdims=True)
+            for p in (x, y)
+        )
         g, distance = f.gradient(x), np.linalg.norm(x - y, axis=1)
         above_tangent = f.value(y) - f.value(x) - np.sum(g * (y - x), axis=1)
         assert np.all(above_tangent >= c.mu / 2 * distance**2 - 1e-12)

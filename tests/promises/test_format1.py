@@ -326,7 +326,9 @@ def may_be_corrected(name, key):
     return name == "more_kinds/attribute" and key.startswith(parts)
 
 
-@pytest.mark.parametrize("name", RESULTS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * name.endswith("audit")) for name in RESULTS]
+)
 def test_a_folder_is_run_again_to_the_same_numbers_and_fields(name, capsys):
     """Bit for bit holds only on the machine that made it."""
     old = shutil.copytree(FORMAT1 / name, Path("stored"))

@@ -103,6 +103,8 @@ def run_on_training(
     if are_paths:
         objects.pop("baseline", None)
         keys["baseline"] = tuple(map(os.fspath, paths))
+    if isinstance(y, str):  # a file, or a saved table's column
+        keys["targets"], y = y, None
     source, found = _source(training)
     if X is not None and not is_estimator(training):
         raise InputError("X is only for an estimator. Give the targets of a function's predictions as y=....")

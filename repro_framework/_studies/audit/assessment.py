@@ -215,7 +215,9 @@ class Assessor:
             enough = [one.size for one in ensembles if self._meets(one, str(result.gate))]
             result = replace(result, ensembles=ensembles, ensemble_rule=rule, least_ensemble=next(iter(enough), None))
         if all(run.steps for run in runs) and not all(all(run.steps) for run in runs):
-            result = replace(result, notes=(*result.notes, "There is no curve of weights this large. Yield predictions."))
+            result = replace(
+                result, notes=(*result.notes, "There is no curve of weights this large. Yield predictions.")
+            )
         elif all(run.steps for run in runs):  # one that stopped early keeps its last outputs
             steps = (
                 [run.steps[min(step, len(run.steps) - 1)] for run in runs]

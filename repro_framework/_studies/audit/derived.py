@@ -27,7 +27,7 @@ class Scored:
     parts: Parts
     targets: HostArray | None = None
     rows: HostArray | None = None
-    unit: str = "prediction"
+    unit: str = "output"
     classes: HostArray | None = None
     cutoff: float | None = None
     score_name: str = "score"

@@ -128,10 +128,7 @@ def _learnt_nothing(names: Sequence[int | str], scored: Scored) -> Iterator[str]
         ):
             yield f"{_named(poor)} learnt nothing: the commonest class alone would be right as often."
     elif (r2 := _r_squared(scored)) is not None and r2.mean() <= 0:
-        yield (
-            f"R^2 is {r2.mean():.3g}: the targets' mean would predict as well, "
-            "so the models have learnt nothing."
-        )
+        yield (f"R^2 is {r2.mean():.3g}: the targets' mean would predict as well, so the models have learnt nothing.")
 
 
 def _far_runs(names: Sequence[int | str], distances: Distances) -> Iterator[str]:

@@ -48,7 +48,9 @@ def first_difference(first: Mapping[str, Any], second: Mapping[str, Any]) -> Fir
             file, line, callee, _ = key.rsplit("|", 3)
             reader = code.statements[file, int(line)]
             if tag in map(_tag, stale) and tag[1] in reader.reads and reader.feeds != set():
-                is_plain = isinstance(reader.node, ast.Assign | ast.AugAssign | ast.Return) and tag[1] not in reader.writes
+                is_plain = (
+                    isinstance(reader.node, ast.Assign | ast.AugAssign | ast.Return) and tag[1] not in reader.writes
+                )
                 effects.append(not is_plain or any(callee or _tag(leaf) != tag for leaf in differing))
         return bool(effects) and not any(effects)
 

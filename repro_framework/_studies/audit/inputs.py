@@ -1,7 +1,7 @@
 """Finds what an audit reads beside its training: the rows, their targets, names and groups, and saved runs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +50,9 @@ class Rows:
             return None
         if isinstance(value, str) and self.frame is not None and (value in self.frame or not Path(value).is_file()):
             if value in self.frame and key == "groups":  # a missing value is a group like any other
-                return np.asarray(self.frame[value].astype(object).fillna("(missing)").astype(str).str.strip().to_numpy(dtype=str))
+                return np.asarray(
+                    self.frame[value].astype(object).fillna("(missing)").astype(str).str.strip().to_numpy(dtype=str)
+                )
             return tables.column_of(self.frame, value, f"For study.{key}, the table")
         if isinstance(value, str):
             value = _only_column(value, f"study.{key}")

@@ -21,7 +21,9 @@ class TrainingOptions(Study):
     returns: PartName | None = option(None, "what a bare array is: parameters, predictions or labels")
     gate: str | None = option(None, "the deviation to judge by, such as churn")
     unit: Literal["probability"] | None = option(None, "probability compares every classifier's predictions as that")
-    cutoff: float | None = option(None, "the probability from which a row gets the second of two classes", minimum=-1e12, maximum=1e12)
+    cutoff: float | None = option(
+        None, ("the probability from which a row gets the second of two classes"), minimum=-1e12, maximum=1e12
+    )
     align: Literal["labels", "signs", "rotation"] | None = option(None, "compare up to labels, signs or rotation")
     repeats: int = option(3, "the fresh processes in which one seed is trained again", minimum=0, maximum=100)
     jobs: int | None = option(

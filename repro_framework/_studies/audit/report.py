@@ -12,7 +12,7 @@ from ..wording import beside, interval, table_of
 from . import plots
 from .baseline import MEANINGS as BETWEEN
 from .breakdown import Group
-from .result import Audit
+from .result import DEFAULT_LEADS, Audit
 
 _ROWS_SHOWN = {False: 5, True: 25}  # on the terminal, and on the page
 _RELEASE_VERDICTS = {
@@ -99,7 +99,7 @@ def _gate(result: Audit) -> list[str]:
 def _groups(result: Audit, kind: str, groups: Sequence[Group], page: bool) -> Iterator[Block]:
     if not groups:
         return
-    name = "churn" if result.flips or not result.movers else "mean difference"
+    name = DEFAULT_LEADS[0] if "labels" in result.outputs or result.flips or not result.movers else "mean difference"
     rows: list[Any] = [
         (_label(g.name), g.rows, g.deviation.value, interval(g.deviation), g.score)
         for g in groups[: 100 if page else 10]

@@ -122,7 +122,9 @@ class TrainingSupplier(Supplier):
                     raise InputError(
                         f"jobs, timeout and slurm need a training that can be pickled. {failure}"
                     ) from None
-        self.rows = rows_of(trainer.description, self._data, self._given, bool(options.id or getattr(options, "groups", None)))
+        self.rows = rows_of(
+            trainer.description, self._data, self._given, bool(options.id or getattr(options, "groups", None))
+        )
         trainer.data = self.rows.split
         if not trainer.command:
             self.assessor(None)  # which refuses a missing column or file before any training

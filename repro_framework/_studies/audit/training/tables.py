@@ -1,6 +1,6 @@
 """Predictions that were saved as CSV or Parquet, one file a run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,9 @@ def read_table(path: str | Path, key: str) -> Any:
             f"{key} names {path}, which cannot be read as a table: {shorten(str(error).strip(), 200)}"
         ) from None
     frame = frame.rename(columns=lambda name: str(name).strip())
-    frame = frame.drop(columns=[name for name in frame if name.startswith("Unnamed: ") and frame[name].isna().all()])
+    frame = frame.drop(
+        columns=[name for name in frame if str(name).startswith("Unnamed: ") and frame[name].isna().all()]
+    )
     if frame.shape[1] > 1 and Path(path).suffix.lower() not in (".parquet", ".pq"):  # a spreadsheet's empty rows
         frame = frame.dropna(how="all")
     if frame.empty or frame.columns.has_duplicates:
@@ -51,7 +53,9 @@ def column_of(frame: Any, name: str, path: object) -> HostArray:
     if isinstance(cells.iloc[0], np.ndarray):  # a list in each cell
         return np.stack(cells.to_list())
     words = cells.astype(str).str.strip()
-    if (is_nan := words.str.fullmatch("[-+]?(nan|inf(inity)?)", case=False)).all() or (is_nan.any() and pd.to_numeric(words[~is_nan], errors="coerce").notna().all()):
+    if (is_nan := words.str.fullmatch("[-+]?(nan|inf(inity)?)", case=False)).all() or (
+        is_nan.any() and pd.to_numeric(words[~is_nan], errors="coerce").notna().all()
+    ):
         return np.asarray(words.to_numpy(dtype=float))  # which fails the run, as divergence
     if words.str.fullmatch(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s?%?|\[.*\]").mean() > 0.5:
         odd = words[pd.to_numeric(words, errors="coerce").isna()]
@@ -133,7 +137,9 @@ def runs_of(frames: Mapping[str, Any], options: TrainingOptions) -> tuple[dict[s
         for path, run in cells.items()
     }
     if options.targets in first:  # each run's own, so that one with other rows is noticed
-        runs = {path: run | {"targets": column_of(frames[path], str(options.targets), path)} for path, run in runs.items()}
+        runs = {
+            path: run | {"targets": column_of(frames[path], str(options.targets), path)} for path, run in runs.items()
+        }
     read = "; ".join(f"{shorten(', '.join(ours), 60)} as {role}" for role, ours in by_role.items())
     return runs, f"Of the files' columns, it read {read}. study.columns and study.targets choose others."
 
