@@ -18,8 +18,10 @@ import repro_framework_plugins as built_in
 from repro_framework import Setting, State, measure
 from repro_framework._engine.compiled import driver
 from repro_framework._engine.compiled.program import program_of
+from repro_framework._measurement.adversary import brings_a_proof
 from repro_framework._measurement.preparation import prepare
 from repro_framework._measurement.run import run
+from repro_framework._measurement.search import search
 from repro_framework._measurement.spec import spec_of
 from repro_framework._registry import installed
 from repro_framework_plugins import GradientDescent, Init, Minibatch, NonsmoothSc, Paper, Quadratic
@@ -77,13 +79,24 @@ def test_steps_that_overshoot_the_strongly_convex_ladder_run_on_the_array_engine
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fn", installed().options("fn"))
-def test_the_engines_agree_on_every_combination_that_both_can_run(fn):
+def test_the_engines_agree_on_every_combination_that_both_can_run(fn, monkeypatch):
+    searched = []
+
+    def search_once(*arguments):
+        """A search's last digits depend on its engine, and both must meet the very same error."""
+        searched.append(searched[0] if searched else search(*arguments))
+        return searched[0]
+
+    monkeypatch.setattr("repro_framework._measurement.run.search", search_once)
     oracles = [*installed().options("oracle"), Init(random=True), Minibatch(batch=6, sampling="reshuffle")]
     algos = [Paper(), GradientDescent(step=0.01, output="last", radius=0.05), replace(SLOWLY, full_batch=True)]
     compared = 0
     for oracle, algo in product(oracles, algos):
         case = spec(fn, oracle, algo, T=60, delta=None)
-        case = replace(case, oracle=replace(case.oracle, adversary="proof"))  # both must meet the very same error
+        problem = prepare(replace(case, algo=Paper()))[0]
+        if brings_a_proof(problem.function, problem.setting):  # a searched error has no sparse loop
+            case = replace(case, oracle=replace(case.oracle, adversary="proof"))
+        searched.clear()
         if algo.full_batch:
             case = replace(case, T=3 * prepare(replace(case, algo=Paper()))[0].setting.full_cost)
         if program_of(prepare(case)[0]):
