@@ -104,7 +104,7 @@ def test_the_engines_agree_on_every_combination_that_both_can_run(fn, monkeypatc
             assert_engines_agree(case)
             compared += 1
     covered = ("smooth", "nonsmooth", "nonsmooth_sc", "quadratic", "logistic", "hinge", "least_squares", "absolute")
-    assert bool(compared) == (fn in covered)
+    assert bool(compared) == (fn in (*covered, "multiscale"))
 
 
 @pytest.mark.parametrize("case", ONE_OF_EACH_LOOP, ids=name)
