@@ -1,7 +1,7 @@
 """Audits a PyTorch training loop, in either of two ways:
 
 python with_pytorch.py
-repro-framework study=audit study.train=with_pytorch.py:train runs=10 study.gate=churn study.threshold=0.05
+repro-framework study=audit study.train=with_pytorch.py:train runs=10 study.repeats=1 study.gate=churn study.threshold=0.05
 """
 
 import torch
@@ -9,6 +9,8 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from repro_framework import audit
+
+torch.set_num_threads(1)  # the quickest, for so small a network
 
 # The split is fixed, since all runs must be scored on the same rows.
 pixels, digits = load_digits(return_X_y=True)
@@ -30,7 +32,7 @@ def train(seed):
 
 
 if __name__ == "__main__":
-    found = audit(train, runs=10, gate="churn", threshold=0.05)
+    found = audit(train, runs=10, repeats=1, gate="churn", threshold=0.05)
     print(f"churn {found.metrics['churn'].value:.4f} at {found.score_name} {found.score.value:.4f}")
     print("one seed gives the same model twice:", found.deterministic)
     raise SystemExit(0 if found.passed else 3)

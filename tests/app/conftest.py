@@ -47,6 +47,10 @@ def cli(workspace, tmp_path, monkeypatch, capsys):
 
     def run(line, folder=tmp_path / "run"):
         tracker_for.cache_clear()
+        if absl := sys.modules.get(
+            "absl.logging"
+        ):  # optax's, which would close pytest's stream as Hydra sets up logging
+            absl.get_absl_handler().python_handler.stream = sys.__stderr__
         words = line.split()
         place = [f"hydra.{'sweep' if '-m' in words else 'run'}.dir={folder}"] if folder else []
         status = execute([*words, *place])

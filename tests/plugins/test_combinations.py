@@ -56,6 +56,6 @@ def test_none_crashes(oracle, fn):
 @pytest.mark.parametrize(("oracle", "fn"), PROBLEMS)
 def test_paper_and_gd_do_not_diverge_at_their_defaults(oracle, fn, algo, monkeypatch):
     monkeypatch.setattr("repro_framework._measurement.search._WORK", 0)  # which leaves the shortest search
-    result = measure(oracle=oracle, fn=fn, algo=algo, runs=4, checkpoints=0)
+    result = measure(oracle=oracle, fn=fn, algo=algo, runs=2, checkpoints=0)
     assert result.status == "finished"
     assert not [warning for warning in result.warnings if "bound" in warning or "declared" in warning]

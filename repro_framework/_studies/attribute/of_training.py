@@ -16,8 +16,6 @@ from ..audit.training.seeds import derived
 from ..audit.training.trainer import Task
 from .report import TOGETHER, Attribution, Source
 
-_MOST_PROCESSES = 6
-
 
 def attribute_training(runs: TrainingSupplier) -> Attribution:
     runs.prepare()
@@ -87,7 +85,7 @@ def _tasks(runs: TrainingSupplier, held: Task, sources: Sequence[str], label: st
 
 def _conditions(runs: TrainingSupplier, held: Task) -> list[Audit]:
     """The rows for the process and the threads, each of which takes fresh processes."""
-    count = min(runs.spec.runs, _MOST_PROCESSES)
+    count = 2 * runs.options.repeats
     tasks = {
         "process": {n: replace(held, name=f"{held.name} in process {n}", hash_seed=n) for n in range(1, count + 1)},
         "threads": {n: replace(held, name=f"{held.name} on {n} threads", threads=n) for n in _thread_counts()},
