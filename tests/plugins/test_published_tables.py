@@ -395,7 +395,7 @@ def test_an_audit_reports_what_became_of_the_gaps(estimator):
     from repro_framework._registry import installed
     from repro_framework._studies.execution import run_with, supplier_for
 
-    study = installed().study("audit")(train=f"sklearn.{estimator}")
+    study = installed().study("audit")(train=f"sklearn.{estimator}", repeats=0)
     data = file(voyagers().to_csv(index=False), target="saved", holdout=0.25)
     result = run_with(study, supplier_for(study, spec_of(runs=2), data))
     assert not result.failures
