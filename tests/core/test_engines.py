@@ -87,6 +87,7 @@ def test_the_engines_agree_on_every_combination_that_both_can_run(fn, monkeypatc
         searched.append(searched[0] if searched else search(*arguments))
         return searched[0]
 
+    monkeypatch.setattr("repro_framework._measurement.search._WORK", 0)  # which leaves the shortest search
     monkeypatch.setattr("repro_framework._measurement.run.search", search_once)
     oracles = [*installed().options("oracle"), Init(random=True), Minibatch(batch=6, sampling="reshuffle")]
     algos = [Paper(), GradientDescent(step=0.01, output="last", radius=0.05), replace(SLOWLY, full_batch=True)]
