@@ -10,7 +10,7 @@ import numpy as np
 from .._interfaces.arrays import HostArray
 from .._interfaces.theorem import Bounds
 from .._results.base import StudyResult
-from .._results.codec import NOT_STORED
+from .._results.codec import NOT_STORED, Record
 from .._results.folder import RESULT, Arrays, RunFolder
 from .adversary import ErrorName
 from .statistics import Estimate, Replicates
@@ -113,6 +113,13 @@ class Result(Deviations):
         is_noise = self.optimum is not None and gap <= 1e-12 * max(abs(self.optimum), self.config["eps"])
         deviation = Replicates(self.deviation.value, without[0]) if self.measurable else Replicates(0.0)
         return deviation, Replicates(0.0) if is_noise else Replicates(gap, without[1])
+
+    def _settings(self) -> Record:
+        """An oracle that is not random makes two or three runs, whatever `runs` says."""
+        settings = super()._settings() | {"engine": self.engine}
+        if (runs := self.description["runs"]).startswith("one run"):
+            settings["runs"] = 3 if "its negative" in runs else 2
+        return settings
 
     def _objectives(self) -> tuple[float, float, bool]:
         return self.deviation.value, self._quality[1].value, self.accurate is not False

@@ -15,7 +15,7 @@ from .._registry import DEFAULTS, installed
 from .codec import NOT_STORED, STORED_IF_SET, Record, to_jsonable
 from .folder import FORMAT, RESULT, Arrays, RunFolder, write_file
 from .provenance import flatten
-from .render import as_csv, as_html, as_png, as_text, number
+from .render import as_csv, as_html, as_markdown, as_png, as_text, number
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -89,6 +89,41 @@ class StudyResult:
     def _exit_status(self) -> int:
         return 0 if self.error is None else 2 if self.bad_input else 1
 
+    def _finding(self) -> str:
+        """The answer to what was asked, with any caveat that changes it: the report's opening paragraph."""
+        if not self._has_findings:
+            return str(self.error)
+        opening = next(iter(self._blocks(page=False)), None)
+        return opening if isinstance(opening, str) else self.headline() or self.title
+
+    def _as_markdown(self, longest: int | None = None) -> str:
+        """The terminal's report in at most `longest` characters, with the warnings under the finding."""
+        finding = self._finding()
+        blocks = [block for block in self._blocks(page=False) if block != finding] if self._has_findings else []
+        warnings = [f"Warning: {warning}" for warning in self.warnings]
+        warnings += [f"Error: {self.error}"] if self.error and self.error != finding else []
+        rest = [*filter(None, [self.title]), *blocks, *(f"Note: {note}" for note in self.notes)]
+        return as_markdown(finding, warnings, rest, longest)
+
+    def _settings(self) -> Record:
+        """The settings that really ran, by the keys of the command line. One that the rows vary lists its values."""
+        own = flatten(self.config)
+        ran = [row._settings() for row in self.rows]
+        settings = {key: value for key, value in own.items() if not ran or _is_the_studys(key)}
+        for key in dict.fromkeys(key for row in ran for key in row if not _is_the_studys(key)):
+            values = list({repr(row[key]): row[key] for row in ran if key in row}.values())
+            settings[key] = values if len(values) > 1 else values[0]
+        unset = [key for key, value in settings.items() if key.startswith("study.") and _is_unset(value)]
+        return {key: value for key, value in settings.items() if key not in unset}
+
+    def _outcome(self) -> str:
+        """A few words for a list of runs, if a choice was made or a gate was judged."""
+        return ""
+
+    def _short_name(self) -> str:
+        """The title without the names of the groups, for a narrow column."""
+        return re.sub(r"(?<!\S)(study|study\.vary|oracle|fn|data|algo)=", "", self.title)[:250]
+
     def _objectives(self) -> tuple[float, float, bool] | None:
         """For a sweeper that optimises: a deviation, the gap or what stands in for it, and whether that will do."""
         return None
@@ -145,6 +180,14 @@ class StudyResult:
         for name, image in images.items():
             write_file(folder.path / self._FILES["plots"] / re.sub(r"[^\w.-]", "_", f"{name}.png"), image)
         write_file(folder.report, page.encode())
+
+
+def _is_unset(value: object) -> bool:
+    return value is None or (isinstance(value, list | tuple) and not value)
+
+
+def _is_the_studys(key: str) -> bool:
+    return key.partition(".")[0] in ("study", "plugin_files")
 
 
 def own_fields(kind: type[StudyResult]) -> list[str]:

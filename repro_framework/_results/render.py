@@ -1,9 +1,10 @@
-"""A report's blocks as terminal text and as one self-contained page, and flat rows as CSV."""
+"""A report's blocks as terminal text, as Markdown and as one self-contained page, and flat rows as CSV."""
 
 import base64
 import csv
 import io
 import math
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
@@ -13,6 +14,14 @@ from typing import Any
 from .._interfaces.study import Block, Grid, Heading, Picture
 
 _WIDTH = 110
+_MARKUP = re.compile(
+    r"""[&<>*`\[\]\\|~#$@]
+    | (?<![A-Za-z0-9])_ | _(?![A-Za-z0-9])  # inside a word it is plain
+    | ^[-+=]  # a list or a rule
+    | :(?=[^\s:]+:|//) | \.(?=\.\.) | (?<=www)\.  # an emoji, a link, an ellipsis""",
+    re.VERBOSE,
+)
+_CUT_SHORT = "The rest is in report.html."
 
 
 def number(value: float | None) -> str:
@@ -40,6 +49,47 @@ def as_text(title: str, blocks: Sequence[Block]) -> str:
             text += gap + (block.text if isinstance(block, Heading) else paragraph(block))
         gap = "\n" if isinstance(block, Heading) else "\n\n"
     return text
+
+
+def escape_markdown(text: str) -> str:
+    """Return one line of Markdown that shows `text` as it is, but for its runs of white space.
+
+    It uses character references, since MLflow's renderer honours a backslash before only some characters.
+    """
+    escaped = _MARKUP.sub(lambda found: f"&#{ord(found[0])};", " ".join(text.split()))
+    return re.sub(r"^(\d+)([.)])(?= |$)", lambda found: f"{found[1]}&#{ord(found[2])};", escaped)  # a numbered list
+
+
+def as_markdown(finding: str, warnings: Sequence[str], blocks: Sequence[Block], longest: int | None = None) -> str:
+    """Without the pictures. To stay within `longest` characters, it ends early, after a whole row or paragraph."""
+    parts = [f"**{escape_markdown(finding)}**"] if finding.strip() else []
+    parts += [f"> {escape_markdown(warning)}" for warning in warnings]
+    parts += [_markdown(block) for block in blocks if not isinstance(block, Picture)]
+    text = "\n\n".join(parts)
+    if longest is None or len(text) <= longest:
+        return text
+    room, kept = longest - len(_CUT_SHORT), list[str]()
+    for part in parts:
+        if len(part) + 2 > room:
+            rows = part[: max(room - 1, 0)].split("\n")[:-1] if part.startswith("|") else []
+            kept += ["\n".join(rows)] if len(rows) > 2 else []
+            break
+        kept.append(part)
+        room -= len(part) + 2
+    return "\n\n".join([*kept, _CUT_SHORT])
+
+
+def _markdown(block: str | Heading | Grid) -> str:
+    if not isinstance(block, Grid):
+        return escape_markdown(block) if isinstance(block, str) else f"#### {escape_markdown(block.text)}"
+    cells = _cells(block)
+    if _is_command(block):
+        fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", cells[0][0])))
+        return f"{fence}\n{cells[0][0]}\n{fence}"
+    rows = [["<br>".join(map(escape_markdown, cell.split("\n"))) for cell in row] for row in cells]
+    width = max(map(len, rows), default=0)
+    head, *body = rows if block.header and rows else [[""] * width, *rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * width, *body)) if width else ""
 
 
 def as_html(blocks: Sequence[Block], images: Mapping[str, bytes], **parts: object) -> str:
@@ -72,6 +122,11 @@ def as_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
 
 def _cells(grid: Grid) -> list[list[str]]:
     return [[str(cell) if isinstance(cell, str | int) else number(cell) for cell in row] for row in grid.rows]
+
+
+def _is_command(grid: Grid) -> bool:
+    """A lone cell holds something to paste, which must not be wrapped."""
+    return len(grid.rows) == 1 and len(grid.rows[0]) == 1
 
 
 def _is_tall(grid: Grid) -> bool:

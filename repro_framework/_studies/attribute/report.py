@@ -9,6 +9,7 @@ from ..._interfaces.study import Block, Grid, Picture
 from ..._results.base import StudyResult, flat_row
 from ..._results.codec import Record
 from ..._results.render import number
+from ..audit.naming import short_name
 from ..plotting import LARGEST, MEASURED, NEUTRAL, plain_log_ticks
 from ..wording import cells_of, quality_value, table_of
 
@@ -47,6 +48,16 @@ class Attribution(StudyResult):
         row = self.rows[-1]
         together = f"{row._metric} {number(row.deviation.value)} at {row._quality[0]} {quality_value(row)}"
         return f"Together, {together}. {_verdict(self)}"
+
+    def _settings(self) -> Record:
+        """The rows take the sources one by one, but the command's own are what was asked."""
+        settings = super()._settings()
+        if not _is_training(self):
+            settings |= {key: value for key, value in self.rows[-1]._settings().items() if key.startswith("oracle")}
+        return {key: value for key, value in settings.items() if key != "study.repeats" or _is_training(self)}
+
+    def _short_name(self) -> str:
+        return short_name(self) if _is_training(self) else super()._short_name()
 
     def _csv_rows(self) -> list[Record]:
         return [{"source": row.name, "delta_caused": delta} | flat_row(row) for row, delta in _with_deltas(self)]

@@ -15,6 +15,7 @@ from ..._results.codec import NOT_STORED, Record, to_jsonable
 from ..._results.folder import Arrays, RunFolder
 from .baseline import Baseline
 from .breakdown import Curve, Ensemble, Flip, Group, Mover
+from .naming import short_name
 from .repeats import Repeatability
 from .training.saved import ROWS
 
@@ -105,10 +106,28 @@ class Audit(Deviations):
         return self.error is None or bool(self.metrics)  # it reports on the runs that finished
 
     @property
-    def _exit_status(self) -> int:
+    def _has_gate(self) -> bool:
         study = self.config.get("study", {})
-        has_gate = self.threshold is not None or study.get("min_score") is not None or study.get("strict")
-        return 3 if self.exceeded or (has_gate and self.objections) else super()._exit_status
+        return self.threshold is not None or study.get("min_score") is not None or bool(study.get("strict"))
+
+    @property
+    def _exit_status(self) -> int:
+        return 3 if self.exceeded or (self._has_gate and self.objections) else super()._exit_status
+
+    def _outcome(self) -> str:
+        if not self._has_gate:
+            return "diverged" if self.status == "diverged" else ""
+        return "gate passed" if self.passed else "gate FAILED"
+
+    def _settings(self) -> Record:
+        failed = [name for name in self.failures if name not in (f"{seed} again" for seed in self.seeds[:1])]
+        settings = super()._settings() | {"runs": len(self.seeds) + len(failed)}
+        settings |= {"study.gate": self.gate} if self.threshold is not None else {}
+        is_saved = "study.repeats" in settings and not settings.keys() & {"study.train", "study.command"}
+        return {key: value for key, value in settings.items() if not (is_saved and key in ("seed", "study.repeats"))}
+
+    def _short_name(self) -> str:
+        return short_name(self)
 
     def _objectives(self) -> tuple[float, float, bool]:
         return (

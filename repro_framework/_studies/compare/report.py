@@ -11,6 +11,7 @@ from ..._measurement.result import Result
 from ..._measurement.statistics import Order
 from ..._results.base import StudyResult, flat_row
 from ..._results.codec import Record
+from ..audit.naming import short_name
 from ..plotting import MEASURED, NEUTRAL, Tradeoff
 from ..wording import cells_of, interval, quality_value, table_of, uncertainty_heading
 
@@ -68,6 +69,23 @@ class Standings(StudyResult):
         if self.choice:
             return f"cheapest within the limits: {self.choice}"
         return f"frontier: {'; '.join(frontier)}" if frontier else "every method diverged"
+
+    @property
+    def _has_variants(self) -> bool:
+        return bool(self.config["study"].get("variants"))
+
+    def _outcome(self) -> str:
+        if self.choice:
+            return f"chose {self.choice}"
+        has_limits = any(self.config["study"].get(key) is not None for key in ("threshold", "min_score"))
+        return "no variant within the limits" if has_limits else ""
+
+    def _settings(self) -> Record:
+        settings = super()._settings()
+        return {key: value for key, value in settings.items() if key != "study.repeats" or self._has_variants}
+
+    def _short_name(self) -> str:
+        return short_name(self) if self._has_variants else super()._short_name()
 
     def _csv_rows(self) -> list[Record]:
         return [

@@ -112,7 +112,7 @@ class Compare(EngineOrTraining):
         return Standings(methods=judged, pairs=pairs, rows=tuple(rows.values()), warnings=tuple(warnings), notes=notes)
 
     def report(self, result: Standings) -> list[Block]:
-        return variant_blocks(result) if result.config["study"].get("variants") else blocks(result)
+        return variant_blocks(result) if result._has_variants else blocks(result)
 
     def _title(self, runs: Supplier) -> str:
         return " ".join(word for word in runs.title().split(" ") if not word.startswith("algo="))

@@ -66,6 +66,11 @@ class Design(StudyResult):
         own = {"over_floor": self.found[0].over_floor, "gap_under_error": self.gap_under_error}
         return worst_numbers(self.worst_case) | own | {"least_gap": self.least_gap}
 
+    def _settings(self) -> Record:
+        """It runs no cost and no method of the config."""
+        used = ("study", "plugin_files", "oracle", "T", "delta")
+        return {key: value for key, value in super()._settings().items() if key.partition(".")[0] in used}
+
     def _array(self) -> HostArray:
         rows = self.found[0].table
         return np.array([(*row, *[0.0] * (len(rows) - len(row))) for row in rows])

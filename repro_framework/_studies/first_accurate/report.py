@@ -6,8 +6,11 @@ from typing import Any
 
 from ..._interfaces.study import Block, Grid, Picture
 from ..._results.base import StudyResult
+from ..._results.codec import Record
 from ..._results.render import number
 from ..plotting import LOWER, MEASURED, UPPER, drawable, plain_log_ticks
+
+OWN_KEYS = frozenset({"algo", "oracle", "metric", "checkpoints", "engine", "backend"})  # the study sets these itself
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +41,9 @@ class FirstAccurateResult(StudyResult):
     distance: float | None
     within_bound: bool | None
     errors: tuple[Pushed, ...]
+
+    def _settings(self) -> Record:
+        return {key: value for key, value in super()._settings().items() if key.partition(".")[0] not in OWN_KEYS}
 
 
 def blocks(result: FirstAccurateResult) -> list[Block]:

@@ -18,7 +18,7 @@ from ..._measurement.keys import with_values
 from ..._measurement.limits import MOST_IN_A_BATCH
 from ..._measurement.preparation import prepare
 from ..supplier import Supplier
-from .report import FirstAccurateResult, Pushed, blocks
+from .report import OWN_KEYS, FirstAccurateResult, Pushed, blocks
 
 _DEFAULT_METHOD = {"algo": "gd", "oracle": "nonstochastic"}  # the theorem's: steps of 1/L, and no projection
 _CURVE_POINTS = 200
@@ -33,7 +33,7 @@ class FirstAccurate(Study):
     defaults = {"fn": "multiscale", "T": 2048, "eps": 0.03, "delta": 0.009}
 
     def overridden(self, runs: Supplier) -> set[str]:
-        return {"algo", "oracle", "metric", "checkpoints", "engine", "backend"}
+        return set(OWN_KEYS)
 
     def check(self, runs: Supplier) -> None:
         f = self._problem(runs).function

@@ -45,6 +45,14 @@ class Tuning(StudyResult):
         tuned = self.choice.overrides[: len(self.trials[0].overrides)]
         return ("met with " if self.choice.met else "not met; closest ") + " ".join(tuned)
 
+    def _outcome(self) -> str:
+        return self.headline()
+
+    def _settings(self) -> Record:
+        own = {"seed": self.config["seed"], "metric": list(self.config["metric"])}
+        chosen = {"study.gate": self.gate, "study.budget": self.budget}
+        return super()._settings() | own | chosen
+
     def _csv_rows(self) -> list[Record]:
         return [{"batch": row.name} | flat_row(row) for row in self.rows]
 
