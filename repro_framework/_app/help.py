@@ -12,38 +12,49 @@ from .._registry import DEFAULTS, GROUPS, Registry
 from .._results.render import columns
 
 _HEAD = """\
-usage: python -m repro_framework [-m] [key=value ...]      (or: repro-framework ...)
+usage: repro-framework [-m] [key=value ...]     (or: python -m repro_framework)
 
-Measures how far apart two runs of one optimizer land, beside how accurate they are and what the theory says.
+Measures how far apart two training runs land, and how accurate they are.
 
-Examples
-  python -m repro_framework oracle=nonstochastic fn=nonsmooth
-  python -m repro_framework fn=logistic data=breast_cancer oracle=minibatch T=20000 eps=0.01
-  python -m repro_framework fn=hinge oracle=minibatch algo=gd algo.step=0.01 oracle.sampling=reshuffle
-  python -m repro_framework -m fn=smooth,nonsmooth oracle=init T=256,1024        (a sweep of four)
-  python -m repro_framework study=scaling fn=nonsmooth oracle=init study.vary=eps
-  python -m repro_framework study=table1
-  python -m repro_framework study=attribute data=file data.path=rows.csv data.target=label
-  python -m repro_framework study=audit study.train=train.py:train study.threshold=0.01
+Your own training: a function of a seed, an estimator, a command, or files
+  repro-framework study=audit study.train=train.py:train
+    add study.gate=churn study.threshold=0.02 to fail if over 2% of labels flip
+    study=attribute finds the cause; study=compare tries variants of it
+
+A built-in method, on your own table or on one of the paper's costs
+  repro-framework fn=logistic oracle=minibatch data=file data.path=rows.csv
+  repro-framework oracle=nonstochastic fn=nonsmooth
+  repro-framework -m fn=smooth,nonsmooth T=256,1024      (a sweep of four)
 
 Commands
-  ui [port=5000]          browse and compare the runs in MLflow's UI
-  sync [FOLDER ...]       log the run folders that MLflow does not have (default: all under outputs/)
-  rerun FOLDER            repeat a stored run in a new folder, and say whether it matches bit for bit
-  resume FOLDER           finish a study that was cut short, from the measurements that it had finished
-  plugins                 list every component with its origin and keys, and the plugins that failed to load
-  check [algo=NAME ...]   run the conformance suite on these components, on those of plugin_files, or on all"""
+  ui [port=5000]         browse and compare the runs in MLflow's UI
+  rerun FOLDER           repeat a stored run, and say whether it matches
+  resume FOLDER          finish a study that was cut short
+  sync [FOLDER ...]      log the run folders that MLflow does not have
+  plugins                list every component, and plugins that failed to load
+  check [algo=NAME ...]  test that components keep to their interfaces
+
+Results go to outputs/. All keys follow: add "| less" to read them by the page."""
+
+_EXAMPLES = """\
+More examples
+  repro-framework fn=logistic data=breast_cancer oracle=minibatch T=20000 eps=0.01
+  repro-framework fn=hinge oracle=minibatch algo=gd algo.step=0.01 oracle.sampling=reshuffle
+  repro-framework study=attribute data=file data.path=rows.csv data.target=label
+  repro-framework study=scaling fn=nonsmooth oracle=init study.vary=eps
+  repro-framework study=table1"""
 
 _TAIL = """\
 Results go to a new folder under outputs/ (or hydra.run.dir=FOLDER), and to MLflow at outputs/mlflow.db
 (or MLFLOW_TRACKING_URI). --cfg job prints the composed config, --version the version, and --hydra-help Hydra's flags.
-Exit status: 0 done, even if inaccurate or diverged; 2 bad input; 3 an audit's threshold exceeded; 1 anything else."""
+Exit status: 0 done, even if inaccurate or diverged; 2 bad input; 3 an audit's gate not passed; 1 anything else."""
 
 
 def help_text(registry: Registry) -> str:
     keys = [(f"{f.name}={format_value(f.default)}", help_of(f)) for f in fields(Spec) if f.name in NUMBERS]
     sections = [
         _HEAD,
+        _EXAMPLES,
         "Keys\n" + columns([*keys, ("plugin_files=[]", "loose Python files whose components to add")], "  "),
     ]
     for group, purpose in GROUPS.items():

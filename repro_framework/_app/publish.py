@@ -29,10 +29,11 @@ def save_report(result: StudyResult, folder: RunFolder) -> None:
 
 
 def print_findings(result: StudyResult) -> None:
-    if result._has_findings:
-        print_result(result._text())
-    for warning in result.warnings:
-        warn(warning)
+    for text, is_warning in result._terminal():
+        if is_warning:
+            warn(text)
+        elif result._has_findings:
+            print_result(text)
 
 
 def print_places(folder: RunFolder, tracker: Tracker, children: list[str]) -> None:

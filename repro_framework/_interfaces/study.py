@@ -69,7 +69,10 @@ class Study(Component, ABC):
 
     @abstractmethod
     def report(self, result: Any) -> Sequence[Block]:
-        """Return what the terminal shows of a result, which may have been loaded from its folder."""
+        """Return what the terminal shows of a result, which may have been loaded from its folder.
+
+        Open with a paragraph that gives the finding. The terminal, the page and MLflow then lead with it.
+        """
 
     def page(self, result: Any) -> Sequence[Block]:
         """Return what report.html and a notebook show: by default the same, with its pictures."""

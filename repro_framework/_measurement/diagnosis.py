@@ -104,7 +104,7 @@ def warnings_about(result: Result, problem: Problem, values: HostArray) -> Itera
     if result.within_bounds is False:
         above = result.bounds.upper is not None and result.metrics[result.bounds.metric].value > result.bounds.upper
         yield (
-            f"The deviation {'exceeds the upper' if above else 'is under the lower'} bound. "
+            f"The deviation {'exceeds the upper' if above else 'is under the lower'} bound of the theory. "
             "The cause is chance, rounding, or a constant or a promise that does not hold."
         )
     if result.aggregate == "expectation" and result.deviation.low is None:

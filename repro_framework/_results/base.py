@@ -17,6 +17,8 @@ from .folder import FORMAT, RESULT, Arrays, RunFolder, write_file
 from .provenance import flatten
 from .render import as_csv, as_html, as_markdown, as_png, as_text, number
 
+_WARNINGS_FIRST = 3  # more would push the table off the screen
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class StudyResult:
@@ -75,8 +77,8 @@ class StudyResult:
         return ", ".join(f"{key} {number(value)}" for key, value in values[:4])
 
     def __str__(self) -> str:
-        messages = [f"warning: {warning}" for warning in self.warnings]
-        return "\n".join([self._text(), *messages, *([f"error: {self.error}"] if self.error else [])])
+        parts = [f"warning: {text}" if is_warning else text for text, is_warning in self._terminal()]
+        return "\n".join([*parts, *([f"error: {self.error}"] if self.error else [])])
 
     def _repr_html_(self) -> str:
         return self._page(whole=False)[0]
@@ -98,12 +100,12 @@ class StudyResult:
 
     def _as_markdown(self, longest: int | None = None) -> str:
         """The terminal's report in at most `longest` characters, with the warnings under the finding."""
-        finding = self._finding()
-        blocks = [block for block in self._blocks(page=False) if block != finding] if self._has_findings else []
-        warnings = [f"Warning: {warning}" for warning in self.warnings]
-        warnings += [f"Error: {self.error}"] if self.error and self.error != finding else []
-        rest = [*filter(None, [self.title]), *blocks, *(f"Note: {note}" for note in self.notes)]
-        return as_markdown(finding, warnings, rest, longest)
+        finding, (first, later) = self._finding(), self._split_warnings()
+        blocks = [block for block in self._body(page=False) if block != finding]
+        first = [f"Warning: {warning}" for warning in first]
+        first += [f"Error: {self.error}"] if self.error and self.error != finding else []
+        rest = [*filter(None, [self.title]), *blocks, *(f"Warning: {warning}" for warning in later)]
+        return as_markdown(finding, first, rest, longest)
 
     def _settings(self) -> Record:
         """The settings that really ran, by the keys of the command line. One that the rows vary lists its values."""
@@ -159,17 +161,44 @@ class StudyResult:
         study = self._study or installed().study(self.study)()
         return study.page(self) if page else study.report(self)
 
+    def _body(self, page: bool) -> list[Block]:
+        return [*(self._blocks(page) if self._has_findings else []), *(f"Note: {note}" for note in self.notes)]
+
+    def _opening_and_rest(self, page: bool) -> tuple[str, list[Block]]:
+        """A report that opens with a paragraph opens with its finding."""
+        blocks = self._body(page)
+        if self._has_findings and blocks and isinstance(blocks[0], str):
+            return blocks[0], blocks[1:]
+        return "", blocks
+
+    def _split_warnings(self) -> tuple[list[str], list[str]]:
+        """Those to show directly under the finding, and those for after the report."""
+        first, later = list(self.warnings[:_WARNINGS_FIRST]), list(self.warnings[_WARNINGS_FIRST:])
+        if len(later) < 2:
+            return first + later, []
+        return [*first, f"{len(later)} more warnings follow the report."], later
+
+    def _terminal(self) -> list[tuple[str, bool]]:
+        """What to print, in order, each with whether it is a warning."""
+        (finding, rest), (first, later) = self._opening_and_rest(page=False), self._split_warnings()
+        report = "\n\n".join(filter(None, [self.title, as_text(rest)]))
+        if not finding:
+            return [(report, False), *((warning, True) for warning in self.warnings)]
+        lead = [(as_text([finding]), False), *((warning, True) for warning in first)]
+        return [*lead, (f"\n{report}", False), *((warning, True) for warning in later)]
+
     def _text(self) -> str:
-        blocks = self._blocks(page=False) if self._has_findings else []
-        return as_text(self.title, [*blocks, *(f"Note: {note}" for note in self.notes)])
+        """The terminal's report without its warnings."""
+        return "\n".join(text for text, is_warning in self._terminal() if not is_warning)
 
     def _page(self, whole: bool) -> tuple[str, dict[str, bytes]]:
-        blocks = [*(self._blocks(page=True) if self._has_findings else []), *(f"Note: {note}" for note in self.notes)]
+        finding, blocks = self._opening_and_rest(page=True)
         images = {block.name: as_png(block) for block in blocks if isinstance(block, Picture)}
         versions = ", ".join(f"{name} {version}" for name, version in self.environment.get("packages", {}).items())
         footer = f"repro-framework {shlex.join(self.overrides)} ({versions})"
-        warnings = [*self.warnings, *([self.error] if self.error else [])]
-        return as_html(blocks, images, title=self.title, warnings=warnings, footer=footer, whole=whole), images
+        warnings = [*([self.error] if self.error else []), *self.warnings]
+        parts = {"title": self.title, "finding": finding, "warnings": warnings, "footer": footer, "whole": whole}
+        return as_html(blocks, images, **parts), images
 
     def _save_report(self, folder: RunFolder) -> None:
         if not self._has_findings:

@@ -22,7 +22,7 @@ RESULT, SWEEP, BEGUN = "result.json", "sweep.json", "begun.json"
 _ALWAYS = {"format", "id", "status", "study", "config", "environment", "launch", "started", "title", "origins"}
 _BESIDE_THE_RESULT = (
     *("deviation.png", "outputs.npy", "outputs.npz", "report.html", "rows.csv", "plots", "summary.csv"),
-    *("worst_case.npz", "worst_gap.npz", "designed_table.npy"),
+    *("worst_case.npz", "worst_gap.npz", "designed_table.npy", "summary.md"),
 )
 
 
@@ -46,6 +46,7 @@ class RunFolder:
         self.outputs = path / "outputs.npy"
         self.parts = path / "outputs.npz"
         self.report = path / "report.html"
+        self.summary = path / "summary.md"
         self.journal = path / ".unfinished"
 
     def files(self) -> list[Path]:

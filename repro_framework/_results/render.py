@@ -14,6 +14,7 @@ from typing import Any
 from .._interfaces.study import Block, Grid, Heading, Picture
 
 _WIDTH = 110
+_WIDEST_CELL = 26
 _MARKUP = re.compile(
     r"""[&<>*`\[\]\\|~#$@]
     | (?<![A-Za-z0-9])_ | _(?![A-Za-z0-9])  # inside a word it is plain
@@ -38,14 +39,16 @@ def columns(rows: Sequence[Sequence[str]], indent: str = "  ") -> str:
     return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows)
 
 
-def as_text(title: str, blocks: Sequence[Block]) -> str:
-    text, gap = title, "\n\n"
+def as_text(blocks: Sequence[Block]) -> str:
+    text, gap = "", ""
     for block in blocks:
+        if isinstance(block, Picture):
+            continue
         if isinstance(block, Grid):
             between = [[""] * len(block.rows[0])] if _is_tall(block) else []
             split = (zip_longest(*(cell.split("\n") for cell in row), fillvalue="") for row in _cells(block))
             text += gap + columns([line for lines in split for line in (*lines, *between)]).rstrip("\n")
-        elif not isinstance(block, Picture):
+        else:
             text += gap + (block.text if isinstance(block, Heading) else paragraph(block))
         gap = "\n" if isinstance(block, Heading) else "\n\n"
     return text
@@ -93,12 +96,13 @@ def _markdown(block: str | Heading | Grid) -> str:
 
 
 def as_html(blocks: Sequence[Block], images: Mapping[str, bytes], **parts: object) -> str:
-    """`parts` are the template's title, warnings and footer, and whether it is a `whole` page."""
+    """`parts` are the template's title, finding, warnings and footer, and whether it is a `whole` page."""
     from jinja2 import Template
 
     template = Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
     encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
-    return str(template.render(blocks=blocks, images=encoded, cells=_cells, is_tall=_is_tall, **parts))
+    helpers = {"cells": _cells, "is_tall": _is_tall, "is_command": _is_command, "is_prose": _is_prose}
+    return str(template.render(blocks=blocks, images=encoded, **helpers, **parts))
 
 
 def as_png(picture: Picture) -> bytes:
@@ -127,6 +131,11 @@ def _cells(grid: Grid) -> list[list[str]]:
 def _is_command(grid: Grid) -> bool:
     """A lone cell holds something to paste, which must not be wrapped."""
     return len(grid.rows) == 1 and len(grid.rows[0]) == 1
+
+
+def _is_prose(cell: str) -> bool:
+    """Whether a narrow page may wrap it. A number and its interval stay on one line."""
+    return len(cell) > _WIDEST_CELL and "\n" not in cell
 
 
 def _is_tall(grid: Grid) -> bool:

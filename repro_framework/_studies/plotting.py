@@ -8,6 +8,7 @@ import numpy as np
 
 from .._interfaces.arrays import HostArray
 from .._measurement.result import Result
+from .wording import ranges
 
 MEASURED, UPPER, LOWER, NEUTRAL = "#0072b2", "#d55e00", "#009e73", "#666666"
 LARGEST = 1e200  # beyond it an axis could not hold its margins
@@ -28,6 +29,18 @@ def plain_log_ticks(axis: Any) -> None:
 
     axis.set_major_formatter(Plain())
     axis.set_minor_formatter(Plain(minor_thresholds=(1, 0.4)))
+
+
+def number_points(axes: Any, centres: Mapping[int, tuple[float, float]]) -> None:
+    """Write each point's number beside it. Points too close for a label each share one."""
+    axes.autoscale_view()
+    pixels = {place: axes.transData.transform(centre) for place, centre in centres.items()}
+    groups: dict[int, list[int]] = {}
+    for place, spot in pixels.items():
+        near = next((first for first in groups if math.dist(pixels[first], spot) < 14), place)
+        groups.setdefault(near, []).append(place)
+    for first, places in groups.items():
+        axes.annotate(ranges(places), centres[first], (5, 5), textcoords="offset points", fontsize=9)
 
 
 class Tradeoff:
@@ -68,16 +81,8 @@ class Tradeoff:
     def mark_eps(self, eps: float) -> None:
         self.axes.axvline(eps, color=NEUTRAL, linestyle="--", linewidth=1.2, label=f"eps = {eps:g}")
 
-    def label(self, centres: Mapping[str, tuple[float, float]]) -> None:
-        """Points too close for a label each share one."""
-        self.axes.autoscale_view()
-        pixels = {text: self.axes.transData.transform(centre) for text, centre in centres.items()}
-        groups: dict[str, list[str]] = {}
-        for text, spot in pixels.items():
-            near = next((first for first in groups if math.dist(pixels[first], spot) < 14), text)
-            groups.setdefault(near, []).append(text)
-        for first, texts in groups.items():
-            self.axes.annotate(", ".join(texts), centres[first], (5, 5), textcoords="offset points", fontsize=9)
+    def label(self, centres: Mapping[int, tuple[float, float]]) -> None:
+        number_points(self.axes, centres)
 
     def legend(self) -> None:
         self.axes.figure.legend(loc="outside right upper", fontsize=9, frameon=False)

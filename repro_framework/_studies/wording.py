@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from .._interfaces.fields import told_apart
@@ -9,8 +10,45 @@ from .._measurement.result import Deviations
 from .._measurement.statistics import Estimate
 from .._results.render import number
 
-THEORY = {"lower": "at least", "upper": "at most"}  # a supremum's label is also "lower bound"
+THEORY = {"lower": "at least", "upper": "at most"}
+_MOST_NAMED = 3
 _ERRORS = {"proof": "the proof's", "constant": "constant bias", "varying": "changes by step", "start": "searched start"}
+
+
+def share_of_rows(result: Deviations) -> str | None:
+    """The name of the metric that counts the rows whose labels differ, as a classifier's churn does."""
+    return next((name for name in result.metrics if result.meanings[name].startswith("share of rows given")), None)
+
+
+def meaning_of(result: Deviations, metric: str) -> str:
+    """On a screen, "score" is kept for how good a model is."""
+    return result.meanings[metric].replace("a row's score", "a row's prediction")
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def difference(result: Deviations, metric: str) -> str:
+    """What two runs do, as in "Two runs differ by 0.1 (squared distance between two outputs)"."""
+    value = result.metrics[metric].value
+    if metric == share_of_rows(result):
+        return f"give different labels to {percent(value)} of the rows"
+    return f"differ by {number(value)} ({meaning_of(result, metric)})"
+
+
+def some_of(names: Sequence[str], separator: str = ", ") -> str:
+    """The first few, and how many more there are."""
+    if len(names) <= _MOST_NAMED + 1:
+        return separator.join(names)
+    return f"{separator.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED} more"
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    """As in "1-4, 7"."""
+    ordered = enumerate(sorted(numbers))
+    runs = ([n for _, n in run] for _, run in groupby(ordered, key=lambda item: item[1] - item[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if run[2:] else ", ".join(map(str, run)) for run in runs)
 
 
 def beside(value: float, limit: float | None) -> str:
@@ -26,8 +64,16 @@ def interval(estimate: Estimate) -> str:
     return "no spread" if digits is None else f"{low:.{digits}g} to {high:.{digits}g}"
 
 
+def straddles(name: str, estimate: Estimate | None, limit: float | None, kind: str) -> list[str]:
+    """A sentence, if `limit` lies inside the interval."""
+    if estimate is None or limit is None or estimate.low is None or estimate.high is None:
+        return []
+    doubt = f"Other seeds may fall on the other side of the {kind}: the 95% interval of {name} is {interval(estimate)}."
+    return [doubt] if estimate.low < limit < estimate.high else []
+
+
 def uncertainty(result: Deviations, estimate: Estimate) -> str:
-    return interval(estimate) if result.aggregate == "expectation" else "lower bound"
+    return interval(estimate) if result.aggregate == "expectation" else "largest found"
 
 
 def uncertainty_heading(results: Iterable[Deviations]) -> str:
@@ -49,6 +95,12 @@ def cells_of(result: Any, among: Sequence[Any], metric: str = "", limit: float |
         alone = list(result.errors_tried) == ["proof"]
         cells["error that won"] = "the proof's; no other tried" if alone else _ERRORS[error]
     return cells
+
+
+def share_cell(result: Deviations) -> dict[str, str]:
+    """A classifier's churn, for a table that ranks by another metric."""
+    name = share_of_rows(result)
+    return {name: number(result.metrics[name].value)} if name and name != result._metric else {}
 
 
 def table_of(rows: Sequence[Mapping[str, str]]) -> list[list[str]]:

@@ -24,7 +24,7 @@ def test_the_first_command(cli, mlflow):
     done = cli("oracle=nonstochastic fn=nonsmooth")
     record, expected = done.record, measure(oracle="nonstochastic", fn="nonsmooth")
     assert (done.status, done.err) == (0, "")
-    for words in ("0.04172", "is a lower bound on", "accurate", "Theorem D.4", str(done.folder)):
+    for words in ("0.04172", "worst case may be larger", "accurate", "Theorem D.4", str(done.folder)):
         assert words in done.out
     assert record["config"] == {
         "study": {"name": "measure"},
@@ -58,7 +58,7 @@ def test_the_second_command(cli, mlflow):
     assert (record["aggregate"], record["accurate"], record["oracle_calls"]) == ("expectation", True, 20000)
     assert record["gap"]["low"] < record["gap"]["value"] < record["gap"]["high"] < 0.003
     assert "95% interval" in done.out
-    assert "no bound applies" in done.out
+    assert "Theory" not in done.out
     assert mlflow.get_run(record["mlflow_run_id"]).data.params["data"] == "breast_cancer"
 
 
@@ -151,7 +151,7 @@ def test_a_sweep_prints_and_saves_a_summary(cli):
     ]
     assert [float(row["parameter"]) for row in rows[::2]] == [1.0, 0.25]
     assert "HYDRA" not in done.out
-    assert done.out.startswith("sweep oracle=init delta=0.5,0.25 fn=smooth,nonsmooth T=129 checkpoints=0\n")
+    assert "sweep oracle=init delta=0.5,0.25 fn=smooth,nonsmooth T=129 checkpoints=0" in done.out.splitlines()
     assert "Sweep of 4 jobs" in done.out
 
 
@@ -169,7 +169,16 @@ def test_text_stays_text_in_a_csv():
 def test_help_lists_every_option_and_gives_examples(cli):
     done = cli("--help")
     assert done.status == 0
-    assert "python -m repro_framework oracle=nonstochastic fn=nonsmooth" in done.out
+    screen = done.out.splitlines()[:24]
+    assert max(map(len, screen)) <= 80
+    for needed in (
+        "study=audit study.train=",
+        "study.threshold=",
+        "oracle=nonstochastic fn=nonsmooth",
+        "ui ",
+        "outputs/",
+    ):
+        assert any(needed in line for line in screen), needed
     for group in ("oracle", "fn", "algo", "metric", "data"):
         assert all(f"\n  {name} " in done.out for name in installed().options(group))
 
@@ -191,7 +200,7 @@ def test_the_progress_bar_shows_on_a_terminal_only(terminal):
 def test_the_title_names_every_changed_key_and_no_unused_one(cli):
     done = cli("fn=hinge fn.l2=0.5 oracle=minibatch oracle.sampling=reshuffle delta=1 T=8 runs=3 checkpoints=0")
     words = "oracle=minibatch oracle.sampling=reshuffle fn=hinge fn.l2=0.5 data=breast_cancer algo=paper T=8 eps=0.125"
-    assert done.out.startswith(f"{words} runs=3\n")
+    assert f"{words} runs=3" in done.out.splitlines()
     assert "oracle=minibatch does not use delta" in done.out
 
 

@@ -141,7 +141,7 @@ def test_names_and_labels_stay_text_in_the_report_and_the_csv(cli, tmp_path):
     assert "<script" not in page
     assert "data=file data.standardize=false data.path=" in done.record["title"]
     assert "&lt;script&gt;a&lt;/script&gt; (2 values)" in page
-    assert "<td>&lt;script&gt;</td>" in page
+    assert ">&lt;script&gt;</td>" in page
     assert {row["target"] for row in rows_of(done)} == {"'=1+1", "<script>"}
     lines = (tmp_path / "a.csv").read_text().splitlines()
     assert all(lines[flip["row"] - 1].endswith(f",{flip['target']}") for flip in done.record["flips"])

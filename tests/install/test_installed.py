@@ -98,7 +98,7 @@ def test_the_readmes_commands_and_the_example_plugin_work_after_an_install(sourc
     assert all(f"\n  {name} " in listed for name in ("sign_noise", "huber", "optimistic", "coordinate", "noise"))
     assert "4 of 4 components conform" in cli("check oracle=sign_noise fn=huber algo=optimistic metric=coordinate")
     assert "6 passed" in run(tmp_path / "venv/bin/pytest", "-q", cwd=source / "examples/plugin")
-    assert "Exponent in delta: 2.000" in cli("study=noise")
+    assert "goes as delta to the power 2.000" in cli("study=noise")
     assert "The largest delta tried" in cli("study=tolerance fn=huber T=64")
     assert "Sweep of 2 jobs" in cli(f"-m {chosen} fn.dimension=2,8 algo.radius=1.5 hydra.sweep.dir=sweep")
 

@@ -78,8 +78,9 @@ def blocks(result: Exponents) -> list[Block]:
         exponents.append((method.name, gradients, claims[0], deviation, run_on, claims[1], method.source))
     cost = f"The cost is {result.rows[0].description['cost']}. " if result.rows else ""
     return [
+        _finding(result),
         Grid(exponents),
-        f"{cost}After +- is half the 95% interval. {_steeper(result)}{_CAVEAT}",
+        f"{cost}After +- is half the 95% interval. {_CAVEAT}",
         "When first accurate: the gradients, and the deviation over delta^2. T is found by bisection without error, "
         "and raised until the runs are eps-accurate under the errors tried. A restart may not have come by then.",
         _grid(result, "points", lambda point, unit: f"{point.gradients}, {unit(point.deviation)}"),
@@ -100,14 +101,23 @@ def _claimed(exponent: Exponent) -> str:
     return "none" if exponent.claimed is None else f"{exponent.claimed:g}"
 
 
-def _steeper(result: Exponents) -> str:
-    names = []
-    for method, (key, label) in product(result.methods, _FITS.items()):
-        fit = getattr(method, key)
-        if None not in (fit.value, fit.claimed) and fit.value < fit.claimed - _TOLERANCE:
-            names.append(f"{method.name}'s {label}")
-    cause = "as a logarithm or a short grid can cause"
-    return f"Steeper than claimed by more than {_TOLERANCE}, {cause}: {', '.join(names)}. " if names else ""
+def _finding(result: Exponents) -> str:
+    fits = {f"{m.name}'s {label}": getattr(m, key) for m, (key, label) in product(result.methods, _FITS.items())}
+    claimed = {name: fit for name, fit in fits.items() if fit.claimed is not None}
+    judged = {name: fit for name, fit in claimed.items() if fit.value is not None}
+    if not judged:
+        return "Too few points could be fitted to set any exponent beside its claim."
+    steeper = [name for name, fit in judged.items() if fit.value < fit.claimed - _TOLERANCE]
+    sentences = [
+        f"On this one cost, {len(judged) - len(steeper)} of {len(judged)} fitted exponents of eps are no steeper than "
+        f"claimed, to within {_TOLERANCE}; that proves no claim."
+    ]
+    if steeper:
+        cause = "as a logarithm or a short grid can cause"
+        sentences.append(f"Steeper than claimed by more than {_TOLERANCE}, {cause}: {', '.join(steeper)}.")
+    if len(judged) < len(claimed):
+        sentences.append(f"Not fitted, for too few points: {len(claimed) - len(judged)}.")
+    return " ".join(sentences)
 
 
 def _with_bound(point: Reading, unit: Callable[[float | None], str]) -> str:

@@ -11,7 +11,7 @@ from ..._results.codec import Record
 from ..._results.render import number
 from ..audit.naming import short_name
 from ..plotting import LARGEST, MEASURED, NEUTRAL, plain_log_ticks
-from ..wording import cells_of, quality_value, table_of
+from ..wording import cells_of, difference, percent, quality_value, share_cell, share_of_rows, some_of, table_of
 
 TOGETHER = "all together"
 _NEARLY_ALL = 0.7  # of the deviation under all sources
@@ -47,7 +47,7 @@ class Attribution(StudyResult):
         """Return the deviation under all sources together, and which is the largest."""
         row = self.rows[-1]
         together = f"{row._metric} {number(row.deviation.value)} at {row._quality[0]} {quality_value(row)}"
-        return f"Together, {together}. {_verdict(self)}"
+        return f"Together, {together}. {_largest(self)}"
 
     def _settings(self) -> Record:
         """The rows take the sources one by one, but the command's own are what was asked."""
@@ -66,13 +66,13 @@ class Attribution(StudyResult):
 def blocks(result: Attribution) -> list[Block]:
     table = []
     for rank, (row, delta) in enumerate(_with_deltas(result), 1):
-        cells = {"  ": str(rank) if rank < len(result.rows) else "", "source": row.name} | cells_of(row, result.rows)
-        shares = [name for name, meaning in row.meanings.items() if meaning.startswith("share of")]  # such as churn
-        cells |= {name: number(row.metrics[name].value) for name in shares if name not in cells}
+        cells = {"  ": str(rank) if rank < len(result.rows) else "", "source": row.name}
+        cells |= share_cell(row) | cells_of(row, result.rows)
         cells |= {} if delta is None else {"delta caused": number(delta)}
         table.append(cells | {getattr(row, "score_name", row._quality[0]): quality_value(row), " ": row._verdict})
     picture = Picture("sources", partial(_draw, result), (8, 1.3 + 0.5 * len(table)))
-    return [Grid(table_of(table)), _verdict(result), _OF_A_TRAINING if _is_training(result) else _NO_SHARES, picture]
+    reading = _OF_A_TRAINING if _is_training(result) else _NO_SHARES
+    return [_finding(result), Grid(table_of(table)), *_remarks(result), reading, picture]
 
 
 def _with_deltas(result: Attribution) -> list[tuple[Any, float | None]]:
@@ -84,18 +84,46 @@ def _is_training(result: Attribution) -> bool:
     return result.ranking[0].delta is None
 
 
-def _verdict(result: Attribution) -> str:
+def _is_ranked(result: Attribution) -> bool:
+    first = result.rows[0]
+    return all(row.status != "diverged" for row in result.rows) and bool(
+        getattr(first, "measurable", first.deviation.value)
+    )
+
+
+def _largest(result: Attribution) -> str:
     if any(row.status == "diverged" for row in result.rows):
         return "Some runs diverged, so this ranking means nothing."
-    if not getattr(result.rows[0], "measurable", result.rows[0].deviation.value):
-        return "No source moves the runs measurably apart."
-    sentences = [] if result.ranking[0].tied else [f"The largest source is {result.ranking[0].source}."]
-    if ties := [
-        f"{a.source} and {b.source}"
-        for a, b in pairwise(result.ranking)
-        if a.tied and result.rows[a.row].deviation.value
-    ]:
-        sentences.append(f"These cannot be told apart: {'; '.join(ties)}.")
+    if not _is_ranked(result):
+        return "No source alone moves the runs measurably apart."
+    first = result.ranking[0]
+    if first.tied:
+        return f"No source is surely the largest: {first.source} cannot be told apart from {result.ranking[1].source}."
+    return f"The largest source is {first.source}."
+
+
+def _finding(result: Attribution) -> str:
+    if not _is_ranked(result):
+        return _largest(result)
+    first, together = result.rows[0], result.rows[-1]
+    metric = share_of_rows(first) or first._metric
+    ranked_by = "" if metric == first._metric else f" The ranking is by the {first._metric} deviation."
+    whole = together.metrics[metric].value
+    sizes = (
+        f"With {first.name} alone, two runs {difference(first, metric)}, "
+        f"against {percent(whole) if metric == share_of_rows(first) else number(whole)} with all sources."
+    )
+    poor = [row.name for row in result.rows if getattr(row, "accurate", None) is False]
+    caveat = f" The runs are not accurate under: {some_of(poor)}." if poor else ""
+    return f"{_largest(result)} {sizes}{ranked_by}{caveat}"
+
+
+def _remarks(result: Attribution) -> list[str]:
+    if not _is_ranked(result):
+        return []
+    tied = [(a, b) for a, b in pairwise(result.ranking) if a.tied and result.rows[a.row].deviation.value]
+    ties = "; ".join(f"{a.source} and {b.source}" for a, b in tied)
+    sentences = [f"These cannot be told apart: {ties}."] if ties else []
     *alone, together = (row.deviation.value for row in result.rows)
     large = [
         source.source for source, value in zip(result.ranking, alone, strict=True) if value >= _NEARLY_ALL * together
@@ -106,7 +134,7 @@ def _verdict(result: Attribution) -> str:
             "so fixing one seed "
             "will not help. Try variants of the training with study=compare, or an ensemble."
         )
-    return " ".join(sentences)
+    return [" ".join(sentences)] if sentences else []
 
 
 def _draw(result: Attribution, figure: Any) -> None:

@@ -8,7 +8,7 @@ from ..._interfaces.fields import shorten
 from ..._interfaces.study import Block, Grid, Heading, Picture
 from ..._measurement.statistics import Estimate
 from ..._results.render import number
-from ..wording import beside, interval, table_of
+from ..wording import beside, difference, interval, meaning_of, straddles, table_of
 from . import plots
 from .baseline import MEANINGS as BETWEEN
 from .breakdown import Group
@@ -24,11 +24,10 @@ _RELEASE_VERDICTS = {
 
 def blocks(result: Audit, page: bool) -> list[Block]:
     found: list[Block] = [
-        finding(result),
+        " ".join([*_gate(result), _finding(result)]),
         _table(result),
         *(result.verdict or [_RELEASE_VERDICTS[result.deterministic]]),
     ]
-    found += _gate(result)
     if page and result.failures:  # the terminal gets them as the error
         failures = [(name, shorten(" ".join(cause.split()), 140)) for name, cause in result.failures.items()]
         found += [Heading("Runs that failed, and are left out"), Grid([("run", "error"), *failures])]
@@ -44,34 +43,25 @@ def blocks(result: Audit, page: bool) -> list[Block]:
     return found
 
 
-def finding(result: Audit) -> str:
-    lead, count = result._lead, len(result.seeds)
-    value, at = (
-        result.metrics[lead].value,
-        f", at a mean {result.score_name} of {number(result.score.value)}" if result.score else "",
-    )
+def _finding(result: Audit) -> str:
+    count = len(result.seeds)
     if result.status == "diverged":
         return f"The training diverged, so the deviations between its {count} runs mean nothing."
-    if result.meanings[lead].startswith("share of rows"):
-        return (
-            f"Two runs give different labels to {_percent(value)} of the rows{at}. "
-            f"That is a mean over the pairs of {count} runs."
-        )
-    return f"The {result.meanings[lead]} is {number(value)}{at}. That is a mean over the pairs of {count} runs."
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.3g}%"
+    at = f", at a mean {result.score_name} of {number(result.score.value)}" if result.score else ""
+    how = f"the mean over all pairs of {count} runs" if count > 2 else "from only two runs"
+    failed = f" Runs that failed, and are left out: {len(result.failures)}." if result.failures else ""
+    return f"Two runs {difference(result, result._lead)}{at} ({how}).{failed}"
 
 
 def _table(result: Audit) -> Grid:
     table = []
-    for name, estimate in result.metrics.items():
+    for name in dict.fromkeys((result._metric, result._lead, *result.metrics)):
+        estimate = result.metrics[name]
         if name in BETWEEN:
             continue
         cells = {"": name, "across runs": number(estimate.value), "95% interval": interval(estimate)}
         cells |= {"one seed twice": number(result.repeat.get(name))} if result.repeat else {}
-        table.append(cells | {"meaning": result.meanings[name]})
+        table.append(cells | {"meaning": meaning_of(result, name)})
     if score := result.score:
         cells = {"": result.score_name, "across runs": number(score.value), "95% interval": interval(score)}
         table.append(cells | {"meaning": f"mean over the runs; the lowest is {number(min(result.scores))}"})
@@ -79,21 +69,20 @@ def _table(result: Audit) -> Grid:
 
 
 def _gate(result: Audit) -> list[str]:
-    study, reasons = result.config.get("study", {}), list(result.objections)
-    if result.threshold is None and study.get("min_score") is None and not study.get("strict"):
+    if not result._has_gate:
         return []
-    gate = str(result.gate)
-    limit = (
-        f"{gate} is {beside(result.metrics[gate].value, result.threshold)}, "
-        f"{'above' if result.exceeded else 'within'} the threshold of {result.threshold or 0:g}."
-    )
+    study, gate, threshold = result.config.get("study", {}), str(result.gate), result.threshold
+    estimate, side = result.metrics[gate], "above" if result.exceeded else "within"
+    limit = f"{gate} is {beside(estimate.value, threshold)}, {side} the threshold of {threshold or 0:g}."
+    doubts = straddles(gate, estimate, threshold, "threshold")
+    doubts += straddles(f"the {result.score_name}", result.score, study.get("min_score"), "floor")
     if not result.passed:
-        reasons += [limit] if result.exceeded and not reasons else []
+        reasons = list(result.objections) or ([limit] if result.exceeded else [])
         reasons += [f"{len(result.failures)} of the runs failed."] if result.failures else []
-        return [f"Gate not passed: {' '.join(reasons)}"]
-    met = [] if result.threshold is None else [limit]
+        return ["Gate not passed:", *reasons, *([] if result.status == "diverged" else doubts)]
+    met = [] if threshold is None else [limit]
     met += [] if study.get("min_score") is None else [f"The {result.score_name} is at least {study['min_score']:g}."]
-    return [" ".join(["Gate:", *met, *(["No warning voids the number."] if study.get("strict") else [])])]
+    return ["Gate passed:", *met, *(["No warning voids the number."] if study.get("strict") else []), *doubts]
 
 
 def _groups(result: Audit, kind: str, groups: Sequence[Group], page: bool) -> Iterator[Block]:

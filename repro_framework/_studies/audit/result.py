@@ -12,7 +12,7 @@ from ..._measurement.limits import MOST_WEIGHTS_IN_MEMORY
 from ..._measurement.result import Deviations
 from ..._measurement.statistics import Estimate, Replicates
 from ..._results.codec import NOT_STORED, Record, to_jsonable
-from ..._results.folder import Arrays, RunFolder
+from ..._results.folder import Arrays, RunFolder, write_file
 from .baseline import Baseline
 from .breakdown import Curve, Ensemble, Flip, Group, Mover
 from .naming import short_name
@@ -120,7 +120,7 @@ class Audit(Deviations):
         return "gate passed" if self.passed else "gate FAILED"
 
     def _settings(self) -> Record:
-        failed = [name for name in self.failures if name not in (f"{seed} again" for seed in self.seeds[:1])]
+        failed = [name for name in self.failures if name not in [f"{seed} again" for seed in self.seeds[:1]]]
         settings = super()._settings() | {"runs": len(self.seeds) + len(failed)}
         settings |= {"study.gate": self.gate} if self.threshold is not None else {}
         is_saved = "study.repeats" in settings and not settings.keys() & {"study.train", "study.command"}
@@ -160,6 +160,11 @@ class Audit(Deviations):
             outputs[name] = outputs[name] if is_large else outputs[name].astype(float)
         failures = {int(name) if str(name).isdecimal() else name: cause for name, cause in self.failures.items()}
         return replace(self, _beside=beside, outputs=outputs, failures=failures)
+
+    def _save_report(self, folder: RunFolder) -> None:
+        """A pull request's summary is written even if no run finished, since it then has the error."""
+        write_file(folder.summary, f"{self._as_markdown()}\n".encode())
+        super()._save_report(folder)
 
     def _csv_rows(self) -> list[Record]:
         return list(to_jsonable(self.flips or self.movers)) or [dict.fromkeys(Flip.__dataclass_fields__)]

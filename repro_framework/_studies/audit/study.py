@@ -29,7 +29,9 @@ class AuditStudy(TrainingOptions):
     )
     groups: str | None = option(None, "a subgroup for each predicted row: a column, or a file")
     threshold: float | None = option(None, "the most deviation to accept; above it, the exit status is 3", minimum=0)
-    min_score: float | None = option(None, "the least mean score to accept", minimum=-1e30, maximum=1e30)
+    min_score: float | None = option(
+        None, "the least mean score, such as accuracy, to accept", minimum=-1e30, maximum=1e30
+    )
     strict: bool = option(False, "also fail on any warning that voids the number")
 
     name = "audit"

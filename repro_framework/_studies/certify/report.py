@@ -115,9 +115,9 @@ def blocks(result: Certificate) -> list[Block]:
         how = f"under {ERROR_WORDS[row.adversary]}"
     table = [
         ("", "deviation", ""),
-        ("measured", number(row.deviation.value), f"{how}; {_accuracy(row)}, {row._verdict}"),
         ("worst case", number(worst.value), worst.method),
-        ("theorem", "none" if worst.theorem is None else number(worst.theorem), worst.theorem_note),
+        ("measured", number(row.deviation.value), f"{how}; {_accuracy(row)}, {row._verdict}"),
+        *([] if worst.theorem is None else [("theorem", number(worst.theorem), worst.theorem_note)]),
     ]
     setup = f"The method: {row.description['method']}. The measurement is on one cost: {row.description['cost']}."
     if worst.outside:
@@ -125,13 +125,22 @@ def blocks(result: Certificate) -> list[Block]:
     shown = " ".join((*result.warnings, *result.notes))
     if aside := [text for text in (*row.warnings, *row.notes) if text not in shown]:
         setup += f" Of that measurement alone: {' '.join(aside)}"
-    parts: list[Block] = [Grid(table), worst.meaning]
+    parts: list[Block] = [_finding(result), Grid(table), worst.meaning]
     if worst.gap is not None:
         gaps = [("", "gap", ""), ("worst gap", number(worst.gap), _gap_label(worst, result.config["eps"]))]
         parts.append(Grid(gaps))
     if worst.gap_meaning:
         parts.append(worst.gap_meaning)
     return [*parts, setup, *_commands(result), Picture("worst_case", partial(_draw, result))]
+
+
+def _finding(result: Certificate) -> str:
+    worst, (row,) = result.worst_case, result.rows
+    tightness = "which is the exact worst case" if worst.method == "exact" else "an upper bound that may be loose"
+    found = f"On every cost of the class, the {row._metric} deviation is at most {number(worst.value)}, {tightness}."
+    if worst.gap is not None:
+        found += f" The worst gap is {number(worst.gap)} ({_gap_label(worst, result.config['eps'])})."
+    return found + (" The cost that was measured is not known to be in that class." if worst.outside else "")
 
 
 def _gap_label(worst: Certified, eps: float) -> str:

@@ -1,28 +1,42 @@
 """How the methods stand to each other: the fields, the table and the plot."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from ..._interfaces.fields import shorten
-from ..._interfaces.study import Block, Grid, Picture
+from ..._interfaces.study import Block, Grid, Heading, Picture
 from ..._measurement.result import Result
 from ..._measurement.statistics import Order
 from ..._results.base import StudyResult, flat_row
 from ..._results.codec import Record
 from ..audit.naming import short_name
 from ..plotting import MEASURED, NEUTRAL, Tradeoff
-from ..wording import cells_of, interval, quality_value, table_of, uncertainty_heading
+from ..wording import (
+    cells_of,
+    difference,
+    interval,
+    quality_value,
+    ranges,
+    share_cell,
+    share_of_rows,
+    some_of,
+    table_of,
+    uncertainty_heading,
+)
 
 _MOST_NAMED = 3  # of the methods that beat one
+_MOST_TIES_LISTED = 12  # pairs
+MOST_LABELLED = 12  # entries of a plot; more are known by their numbers in the table
 _PAIRED = (
     "Methods are told apart by a paired test on their shared draws, at 95% for all pairs together. "
     "It can part two whose intervals overlap."
 )
 _SUPREMA = (
-    "Each deviation is a lower bound on that method's worst case, so the true worst cases may stand in another "
-    "order. Values within 0.1% are not told apart."
+    "Each deviation is the largest found for that method, so the true worst cases may be larger, and stand in "
+    "another order. Values within 0.1% are not told apart."
 )
 
 
@@ -99,18 +113,52 @@ class Standings(StudyResult):
         ]
 
 
-def blocks(result: Standings) -> list[Block]:
+def blocks(result: Standings, page: bool) -> list[Block]:
     sampled, table = result.rows[0].aggregate == "expectation", []
     for place, method in enumerate(result.methods, 1):
         row, cells = None if method.row is None else result.rows[method.row], {"  ": str(place), "method": method.name}
         if row and row.status == "finished":
             quality, gap = row._quality
-            cells |= cells_of(row, result.rows) | {quality: quality_value(row)}
+            cells |= share_cell(row) | cells_of(row, result.rows) | {quality: quality_value(row)}
             cells |= {f"{uncertainty_heading([row])} ": interval(gap)} if sampled else {}
         cells |= {"calls": str(row.oracle_calls), "   ": row._verdict} if row else {"calls": "-", "   ": "not run"}
         table.append(cells | {"    ": standing(method)})
-    picture = Picture("compare", partial(_draw, result), (10, max(5.5, 0.21 * len(table) + 1)))
-    return [Grid(table_of(table)), _conclusion(result), *_ties(result), _PAIRED if sampled else _SUPREMA, picture]
+    quality = result.rows[0]._quality[0]
+    frontier = (
+        f"A method is on the frontier unless another beats it in deviation or {quality} and is no worse in the other."
+    )
+    tied = {
+        name: [p for p in result.pairs if getattr(p, key) == "tied"]
+        for key, name in (("deviation", "deviation"), ("gap", quality))
+    }
+    return [
+        _conclusion(result),
+        Grid(table_of(table)),
+        f"{frontier} {_PAIRED if sampled else _SUPREMA}",
+        Picture("compare", partial(_draw, result), (10, 5.5 if len(table) <= MOST_LABELLED else 7.5)),
+        *ties(result, tied, page),
+    ]
+
+
+def ties(result: Standings, tied: Mapping[str, Sequence[Pair]], page: bool) -> list[Block]:
+    """`tied` has the pairs that cannot be told apart in each respect. Many are counted, and the page has a table."""
+    tied = {respect: pairs for respect, pairs in tied.items() if pairs}
+    if all(len(pairs) <= _MOST_TIES_LISTED for pairs in tied.values()):
+        lists = {key: "; ".join(f"{p.first + 1} and {p.second + 1}" for p in pairs) for key, pairs in tied.items()}
+        sentences = [f"These cannot be told apart in {respect}: {pairs}." for respect, pairs in lists.items()]
+        return [" ".join(sentences)] if sentences else []
+    counts = ", and ".join(f"{len(pairs)} in {respect}" for respect, pairs in tied.items())
+    summary = f"Of the {len(result.pairs)} pairs, these cannot be told apart: {counts}."
+    if not page:
+        return [f"{summary} report.html lists them."]
+    rows = [("", "", *(f"in {respect}, from" for respect in tied))]
+    for place, method in enumerate(result.methods):
+        others = (
+            [p.first + p.second - place + 1 for p in pairs if place in (p.first, p.second)] for pairs in tied.values()
+        )
+        if any(cells := [ranges(places) for places in others]):
+            rows.append((str(place + 1), method.name, *cells))
+    return [Heading("Which cannot be told apart"), summary, Grid(rows)]
 
 
 def standing(method: Method) -> str:
@@ -132,28 +180,28 @@ def _finished(result: Standings) -> dict[int, Result]:
 def _conclusion(result: Standings) -> str:
     if not (rows := _finished(result)):
         return "Every method that ran diverged. Lower algo.step."
-    meaning = f"A method is on the frontier unless another beats it in deviation or {result.rows[0]._quality[0]}"
-    meaning += " and is no worse in the other."
     accurate = [place for place, row in rows.items() if row.accurate]
     if not accurate and any(row.accurate is False for row in rows.values()):
-        return f"No method is accurate, and runs that stop short can agree closely. Raise T or eps. {meaning}"
+        return "No method is accurate, and runs that stop short can agree closely. Raise T or eps."
     if not accurate:
-        return meaning
+        frontier = some_of([method.name for method in result.methods if method.frontier], "; ")
+        return f"Accuracy is unknown here, so no method is called the best. On the frontier: {frontier}."
     best = min(accurate, key=lambda place: _point(rows[place])[::-1])
-    ties = [{pair.first, pair.second} for pair in result.pairs if pair.deviation == "tied"]
-    rivals = "; ".join(rows[place].name for place in accurate if place != best and {place, best} in ties)
-    doubt = f", but its deviation cannot be told apart from that of {rivals}" if rivals else ""
-    return f"The most reproducible of the accurate methods is {rows[best].name}{doubt}. {meaning}"
-
-
-def _ties(result: Standings) -> list[str]:
-    kinds = {(True, True): "at all", (True, False): "in deviation", (False, True): f"in {result.rows[0]._quality[0]}"}
-    sentences = []
-    for kind, respect in kinds.items():
-        if tied := [pair for pair in result.pairs if (pair.deviation == "tied", pair.gap == "tied") == kind]:
-            pairs = "; ".join(f"{pair.first + 1} and {pair.second + 1}" for pair in tied)
-            sentences.append(f"These cannot be told apart {respect}: {pairs}.")
-    return sentences
+    row, tied = rows[best], [{pair.first, pair.second} for pair in result.pairs if pair.deviation == "tied"]
+    rivals = [rows[place].name for place in accurate if place != best and {place, best} in tied]
+    doubt = f", but its deviation cannot be told apart from that of {some_of(rivals, '; ')}" if rivals else ""
+    metric = share_of_rows(row) or row._metric
+    sentences = [
+        f"The most reproducible of the accurate methods is {row.name}{doubt}."
+        if accurate[1:]
+        else f"The only accurate method is {row.name}.",
+        f"Two of its runs {difference(row, metric)}.",
+    ]
+    if accurate[1:] and metric != row._metric:
+        sentences.append(f"The ranking is by the {row._metric} deviation.")
+    if row.aggregate != "expectation":
+        sentences.append("That is under the errors tried; others may do more, and change the order.")
+    return " ".join(sentences)
 
 
 def _draw(result: Standings, figure: Any) -> None:
@@ -161,14 +209,18 @@ def _draw(result: Standings, figure: Any) -> None:
     spread = "with 95% intervals" if first.aggregate == "expectation" else "the largest among the runs"
     across = "value of the cost" if first.gap is None else "gap to the optimum"
     plot = Tradeoff(figure, across, f"{first._metric} deviation, {spread}", [_point(row) for row in rows.values()])
-    centres = {}
+    centres, is_named = {}, len(result.methods) <= MOST_LABELLED
     for place, method in enumerate(result.methods):
         label, colour = f"{place + 1}  {shorten(method.name, 50)}", MEASURED if method.frontier else NEUTRAL
         if place in rows:
-            face = colour if method.frontier else "white"
-            centres[str(place + 1)] = plot.mark(rows[place], colour, label=label, markerfacecolor=face)
-        else:
+            style = {"label": label if is_named else None, "markerfacecolor": colour if method.frontier else "white"}
+            centres[place + 1] = plot.mark(rows[place], colour, **style)
+        elif is_named:
             plot.axes.plot([], [], "x", color=NEUTRAL, label=f"{label}: {'not run' if method.refused else 'diverged'}")
+    if not is_named:
+        absent = ranges(place + 1 for place in range(len(result.methods)) if place not in rows)
+        title = "The numbers are the table's" + (f". Diverged or not run: {absent}" if absent else "")
+        plot.axes.set_title(title, fontsize=10)
     if frontier := sorted(plot.place(*_point(row)) for place, row in rows.items() if result.methods[place].frontier):
         style = {"color": MEASURED, "alpha": 0.3, "linewidth": 3, "zorder": 1, "drawstyle": "steps-post"}
         plot.axes.plot(*zip(*frontier, strict=True), label="frontier", **style)

@@ -105,14 +105,21 @@ class Compare(EngineOrTraining):
         warnings = list(_unfairness(rows, base))
         if str(base.algo) in runs.job.overrides and all(spec.algo.name != base.algo.name for spec in methods):
             warnings.insert(0, f"study.methods names every method, so {base.algo} had no effect.")
-        own = {m.name: [f"Not run. {m.refused}"] if m.refused else rows[spec].warnings for spec, m in methods.items()}
-        warnings += [f"{', '.join(names)}: {warning}" for warning, names in grouped(own).items()]
+        own: dict[str, list[str]] = {}
+        for spec, method in methods.items():  # two that differ only in an array share a name
+            own.setdefault(method.name, []).extend(
+                [f"Not run. {method.refused}"] if method.refused else rows[spec].warnings
+            )
+        warnings += [f"{', '.join(dict.fromkeys(names))}: {warning}" for warning, names in grouped(own).items()]
         judged, pairs = _judge(list(methods.values()), list(rows.values()))
         notes = tuple(dict.fromkeys(note for row in rows.values() for note in row.notes))
         return Standings(methods=judged, pairs=pairs, rows=tuple(rows.values()), warnings=tuple(warnings), notes=notes)
 
     def report(self, result: Standings) -> list[Block]:
-        return variant_blocks(result) if result._has_variants else blocks(result)
+        return (variant_blocks if result._has_variants else blocks)(result, page=False)
+
+    def page(self, result: Standings) -> list[Block]:
+        return (variant_blocks if result._has_variants else blocks)(result, page=True)
 
     def _title(self, runs: Supplier) -> str:
         return " ".join(word for word in runs.title().split(" ") if not word.startswith("algo="))

@@ -13,9 +13,9 @@ from ..._measurement.statistics import Order, order
 from ..._results.render import number
 from ..audit.result import Audit
 from ..audit.supplier import TrainingSupplier
-from ..plotting import MEASURED, NEUTRAL, UPPER
-from ..wording import beside, grouped, interval, table_of
-from .report import Method, Pair, Standings, standing
+from ..plotting import MEASURED, NEUTRAL, UPPER, number_points
+from ..wording import beside, grouped, interval, some_of, straddles, table_of
+from .report import MOST_LABELLED, Method, Pair, Standings, standing, ties
 
 _OPPOSITE: dict[Order, Order] = {"lower": "higher", "higher": "lower", "tied": "tied"}
 _SAME_TIME = 1.15  # a machine's load can make this much
@@ -84,7 +84,7 @@ def _has_limits(config: Mapping[str, Any]) -> bool:
     return any(config["study"][key] is not None for key in ("threshold", "min_score"))
 
 
-def blocks(result: Standings) -> list[Block]:
+def blocks(result: Standings, page: bool) -> list[Block]:
     table, study = [], result.config["study"]
     for place, method in enumerate(result.methods, 1):
         cells = {"  ": str(place), "variant": method.name}
@@ -97,12 +97,10 @@ def blocks(result: Standings) -> list[Block]:
             cells |= {row.score_name: beside(row.score.value, study["min_score"]), "95% interval ": interval(row.score)}
         cells |= {"seconds": f"{row.typical_seconds:.3g}", "   ": _limits(row, study)}
         table.append(cells | {"    ": standing(method)})
-    ties = []
-    for key in ("deviation", "score", "seconds") if result.rows[0].score else ("deviation", "seconds"):
-        if tied := [f"{pair.first + 1} and {pair.second + 1}" for pair in result.pairs if getattr(pair, key) == "tied"]:
-            ties.append(f"These cannot be told apart in {key}: {'; '.join(tied)}.")
-    picture = Picture("variants", partial(_draw, result), (10, 4.4))
-    return [_conclusion(result), Grid(table_of(table)), *([" ".join(ties)] if ties else []), _METHOD, picture]
+    respects = ("deviation", "score", "seconds") if result.rows[0].score else ("deviation", "seconds")
+    tied = {key: [pair for pair in result.pairs if getattr(pair, key) == "tied"] for key in respects}
+    picture = Picture("variants", partial(_draw, result), (10, 4.4 if len(table) <= MOST_LABELLED else 6))
+    return [_conclusion(result), Grid(table_of(table)), _METHOD, picture, *ties(result, tied, page)]
 
 
 def _limits(row: Audit, study: Mapping[str, Any]) -> str:
@@ -116,28 +114,49 @@ def _conclusion(result: Standings) -> str:
     if not rows:
         return "No variant finished all its runs without diverging."
     steadiest = min(rows, key=lambda row: row.deviation.value)
-    least = f"The least {steadiest._metric} measured is that of {steadiest.name}, {number(steadiest.deviation.value)}."
+    rivals = _tied_with(result, steadiest.name, "deviation", rows)
+    doubt = f", but it cannot be told apart from that of {some_of(rivals)}" if rivals else ""
+    least = f"The least {steadiest._metric} measured is that of {steadiest.name}, {number(steadiest.deviation.value)}"
+    least += f"{doubt}."
     if not _has_limits(result.config):
         return f"{least} With study.threshold and study.min_score, it names the cheapest variant within them."
     limits = [] if study["threshold"] is None else [f"{steadiest._metric} at most {study['threshold']:g}"]
     limits += [] if study["min_score"] is None else [f"{steadiest.score_name} at least {study['min_score']:g}"]
     if result.choice is None:
         return f"No variant has {' and '.join(limits)}. {least}"
-    return f"The cheapest variant with {' and '.join(limits)} is {result.choice}."
+    chosen = next(row for row in rows if row.name == result.choice)
+    sentences = [f"The cheapest variant with {' and '.join(limits)} is {result.choice}."]
+    sentences += straddles(chosen._metric, chosen.deviation, study["threshold"], "threshold")
+    sentences += straddles(f"the {chosen.score_name}", chosen.score, study["min_score"], "floor")
+    if rivals := _tied_with(result, chosen.name, "seconds", [row for row in rows if row.passed]):
+        sentences.append(f"Also within the limits, and not surely slower: {some_of(rivals)}.")
+    return " ".join(sentences)
+
+
+def _tied_with(result: Standings, name: str, respect: str, among: list[Audit]) -> list[str]:
+    tied = (pair for pair in result.pairs if getattr(pair, respect) == "tied")
+    pairs = [{result.methods[pair.first].name, result.methods[pair.second].name} for pair in tied]
+    return [row.name for row in among if {name, row.name} in pairs]
 
 
 def _draw(result: Standings, figure: Any) -> None:
     study, first = result.config["study"], result.rows[0]
     panels = figure.subplots(1, 2 if first.score else 1, sharey=True, squeeze=False)[0]
-    for method, row in zip((method for method in result.methods if method.row is not None), result.rows, strict=True):
-        colour = MEASURED if method.frontier else NEUTRAL
+    is_named = len(result.methods) <= MOST_LABELLED
+    centres: list[dict[int, tuple[float, float]]] = [{} for _ in panels]
+    for place, method in enumerate(result.methods, 1):
+        if method.row is None:
+            continue
+        row, colour = result.rows[method.row], MEASURED if method.frontier else NEUTRAL
         if row.status == "diverged":
             continue
         y = row.deviation
-        for axes, x in zip(panels, [row.typical_seconds, row.score and row.score.value], strict=False):
+        for axes, own, x in zip(panels, centres, [row.typical_seconds, row._quality[1].value], strict=False):
             axes.plot([x, x], [y.low or y.value, y.high or y.value], color=colour, linewidth=1)
             axes.plot(x, y.value, "o", color=colour, markerfacecolor=colour if method.frontier else "white")
-            axes.annotate(method.name, (x, y.value), (6, 4), textcoords="offset points", fontsize=9)
+            own[place] = (x, y.value)
+            if is_named:
+                axes.annotate(method.name, own[place], (6, 4), textcoords="offset points", fontsize=9)
         if row.score and first.score and row.score.low is not None:
             panels[1].plot([row.score.low, row.score.high], [y.value] * 2, color=colour, linewidth=1)
     for axes, label in zip(panels, ("seconds a run", first.score_name), strict=False):
@@ -149,7 +168,9 @@ def _draw(result: Standings, figure: Any) -> None:
     if first.score and study["min_score"] is not None:
         panels[1].axvline(study["min_score"], color=UPPER, linestyle="--", linewidth=1)
     panels[0].set(ylabel=f"{first._metric}, with its 95% interval", ylim=(0, None))
-    figure.suptitle(
-        "Filled dots are on the frontier" + ("; dashed lines are the limits" if _has_limits(result.config) else ""),
-        fontsize=10,
-    )
+    key = ["Filled dots are on the frontier", *(["dashed lines are the limits"] if _has_limits(result.config) else [])]
+    if not is_named:
+        key.append("the numbers are the table's")
+        for axes, own in zip(panels, centres, strict=True):
+            number_points(axes, own)
+    figure.suptitle("; ".join(key), fontsize=10)

@@ -96,7 +96,7 @@ def blocks(result: Design, runner: str) -> list[Block]:
         f"gradients and an optimum within R = {keys['radius']:g} of the start. The deviation is for gradients that "
         "are off by at most delta, and an optimum at any distance."
     )
-    parts: list[Block] = [Grid(table), meaning, f"{_locality(result)} {_FLOOR}"]
+    parts: list[Block] = [_finding(result), Grid(table), meaning, f"{_locality(result)} {_FLOOR}"]
     if worst is None:
         parts.append(f"To save a method's table, set study.gap. The least gap of any method is {result.least_gap:.5g}.")
     else:
@@ -108,6 +108,24 @@ def blocks(result: Design, runner: str) -> list[Block]:
         )
         parts.append(Grid([[f"algo={runner} algo.table=FOLDER/{TABLE_FILE} T={T}"]], header=False))
     return [*parts, Picture("frontier", partial(_draw, result))]
+
+
+def _finding(result: Design) -> str:
+    found, T = result.found, result.config["T"]
+    ratios = [one.over_floor for one in found if one.over_floor is not None]
+    if result.worst_case is None:
+        low, high = (f"{end(one.gap for one in found):.4g}" for end in (min, max))
+        text = f"A local search found {len(found)} methods of T={T} steps, with worst gaps from {low} to {high}"
+        size = "their worst deviations are at most"
+    else:
+        (one,) = found
+        text = (
+            f"A local search found a method of T={T} steps whose worst gap with exact gradients is {one.gap:.5g}, "
+            f"and whose worst deviation is {'' if one.method == 'exact' else 'at most '}{one.deviation:.5g} delta^2"
+        )
+        size = "that is"
+    over = f"; {size} {max(ratios):.3f} times the floor" if len(ratios) == len(found) else ""
+    return f"{text}{over}." + ("" if all(one.settled for one in found) else " The search was cut short.")
 
 
 def _remarks(one: Rated) -> str:

@@ -51,16 +51,25 @@ def blocks(result: FirstAccurateResult) -> list[Block]:
         ("error", "accurate runs", "distance when first accurate", "at step", "distance at the end")
     ]
     table += [(e.name, f"{e.accurate} of {e.runs}", e.distance, e.step, e.curve[-1]) for e in result.errors]
-    verdict = f"No bound applies: {result.bound_note}."
-    if result.bound is not None:
-        found = {True: "These runs kept to it.", False: "A run BROKE it: run the command check on the cost."}
-        verdict = f"Theorem E.4 bounds the first accurate iterate's by 2R = {number(result.bound)}."
-        verdict += "" if result.within_bound is None else f" {found[result.within_bound]}"
     setup = (
         f"Gradient descent takes steps of 1/L, without a projection, on {result.cost}. Each distance is to one "
         f"optimum, and is the largest among the runs. The start's is R = {number(result.R)}."
     )
-    return [Grid(table), f"{setup} {verdict}", Picture("first_accurate", partial(_draw, result))]
+    return [_finding(result), Grid(table), setup, Picture("first_accurate", partial(_draw, result))]
+
+
+def _finding(result: FirstAccurateResult) -> str:
+    if result.distance is None:
+        return "No run became accurate, so there is no first accurate iterate to measure."
+    found = (
+        f"Under the errors tried, a run's first accurate iterate is at most {number(result.distance)} from the optimum"
+    )
+    if result.bound is None:
+        return f"{found}. No bound applies: {result.bound_note}."
+    bound = f"Theorem E.4's bound of 2R = {number(result.bound)}"
+    if result.within_bound:
+        return f"{found}, within {bound}."
+    return f"{found}, so a run BROKE {bound}: run the command check on the cost."
 
 
 def _draw(result: FirstAccurateResult, figure: Any) -> None:

@@ -12,34 +12,85 @@ from ..._measurement.result import Result
 from ..._measurement.statistics import Estimate
 from ..._results.render import number
 from ..plotting import LARGEST, LOWER, MEASURED, NEUTRAL, UPPER, drawable, plain_log_ticks
-from ..wording import THEORY, interval, quality_value, uncertainty, uncertainty_heading
+from ..wording import (
+    THEORY,
+    difference,
+    interval,
+    meaning_of,
+    quality_value,
+    share_of_rows,
+    uncertainty,
+    uncertainty_heading,
+)
 
 _EXPECTATION = "Each deviation is a mean over pairs of independent runs."
-_SUPREMUM = "Each deviation is the largest among the runs above, so it is a lower bound on this oracle's worst case."
+_SUPREMUM = "Each deviation is the largest among these runs, so this oracle's worst case may be larger."
 
 
-def blocks(result: Result) -> list[Block]:
+def blocks(result: Result, page: bool) -> list[Block]:
     setup = [*result.description.items(), ("error", f"the delta observed was {number(result.observed_delta)}")]
     setup.append(("engine", f"{result.engine}, {result.run_seconds:.2g} s of drawing and stepping"))
-    sampled, (quality, estimate) = result.aggregate == "expectation", result._quality
+    reading = " ".join([_EXPECTATION if result.aggregate == "expectation" else _SUPREMUM, *_errors_tried(result)])
+    pictures = [Picture("deviation", partial(_draw, result), (11, 4.8))] if result.curves.calls else []
+    theory = _theory(result.bounds, with_unmet=page)
+    return [_finding(result), _table(result), Grid(setup, header=False), reading, *theory, *pictures]
+
+
+def _lead(result: Result) -> str:
+    """What a user would act on: a model's labels, or else its predictions."""
+    on_rows = (name for name in result.metrics if meaning_of(result, name) == "mean difference in a row's prediction")
+    return share_of_rows(result) or next(on_rows, result._metric)
+
+
+def _finding(result: Result) -> str:
+    if result.status == "diverged":
+        return "The runs diverged, so how far apart they end means nothing."
+    what = difference(result, _lead(result)) if result.measurable else "do not differ measurably"
+    if result.aggregate == "expectation" and result.deviation.low is None:
+        subject, caveat = "The only two runs made", ""
+    elif result.aggregate == "expectation":
+        subject, caveat = "On average, two runs", ""
+    elif list(result.errors_tried) == ["proof"]:
+        subject, caveat = "Under the proof's error, two runs", " No other error was tried, and one may do more."
+    elif result.errors_tried:
+        subject, caveat = "Under the error that parted them most in a search, two runs", " Another may do more."
+    else:
+        subject, caveat = "The two furthest of the runs made", ""
+    return f"{subject} {what}{_accuracy(result)}.{caveat}"
+
+
+def _accuracy(result: Result) -> str:
+    if result.gap is None or result.accurate is None:
+        return "; whether they are accurate is unknown"
+    gap, eps = f"the gap to the optimum is {quality_value(result)}", result.config["eps"]
+    if not result.accurate:
+        return f", but they are not accurate: {gap}" + (f", above eps={eps:g}" if result.gap.value > eps else "")
+    if result.gap.high is not None and result.gap.high > eps:
+        return f", and their accuracy is in doubt: {gap}, with an interval that reaches past eps={eps:g}"
+    return f", and they are accurate: {gap}, within eps={eps:g}"
+
+
+def _table(result: Result) -> Grid:
+    quality, estimate = result._quality
     meaning = f"cost above the optimum {number(result.optimum)}: {result._verdict} (eps={result.config['eps']:g})"
     if result.gap is None:
         meaning = f"the cost's value: {result._verdict}"
-    rows = [
-        ("", "value", uncertainty_heading([result]), "meaning"),
-        *((name, number(e.value), uncertainty(result, e), result.meanings[name]) for name, e in result.metrics.items()),
-        (quality, quality_value(result), interval(estimate) if sampled else "worst run", meaning),
-    ]
-    reading = " ".join([_EXPECTATION if sampled else _SUPREMUM, *_errors_tried(result)])
-    pictures = [Picture("deviation", partial(_draw, result), (11, 4.8))] if result.curves.calls else []
-    return [Grid(setup, header=False), Grid(rows), reading, *_theory(result.bounds), *pictures]
+    metrics = {name: result.metrics[name] for name in (_lead(result), *result.metrics)}
+    spread = interval(estimate) if result.aggregate == "expectation" else "worst run"
+    return Grid(
+        [
+            ("", "value", uncertainty_heading([result]), "meaning"),
+            *((name, number(e.value), uncertainty(result, e), meaning_of(result, name)) for name, e in metrics.items()),
+            (quality, quality_value(result), spread, meaning),
+        ]
+    )
 
 
 def _errors_tried(result: Result) -> list[str]:
     if not (tried := result.errors_tried):
         return []
     if list(tried) == ["proof"]:
-        return ["Only the proof's error was tried. Another may do more: oracle.adversary=search looks for one."]
+        return ["Only the proof's error was tried: oracle.adversary=search looks for one that does more."]
     values = "; ".join(f"{ERROR_WORDS[name]}, {number(value)}" for name, value in tried.items())
     sentences = [f"The {result._metric} deviation under each error tried: {values}."]
     if "constant" in tried and "varying" not in tried:
@@ -49,19 +100,18 @@ def _errors_tried(result: Result) -> list[str]:
     return sentences
 
 
-def _theory(bounds: Bounds) -> list[Block]:
+def _theory(bounds: Bounds, with_unmet: bool) -> list[Block]:
+    """`with_unmet` adds why a bound does not apply."""
     sides = (("lower", bounds.lower, bounds.lower_note), ("upper", bounds.upper, bounds.upper_note))
-    rows = [(THEORY[side], "none" if value is None else number(value), note) for side, value, note in sides]
+    rows = [(THEORY[side], number(value), note) for side, value, note in sides if value is not None]
+    applies = bool(rows)
     rows += [(name, number(value), "for comparison") for name, value in bounds.references.items()]
-    applies = (bounds.lower, bounds.upper) != (None, None)
-    found: list[Block] = [
-        Heading(f"Theory, for the {bounds.metric} deviation{'' if applies else ': no bound applies'}")
-    ]
-    if applies or any(note for _, _, note in rows):
-        found.append(Grid(rows, header=False))
-    if bounds.rate:
+    found: list[Block] = [Grid(rows, header=False)] if rows else []
+    if bounds.rate and (applies or with_unmet):
         found.append(f"The class's rate is {bounds.rate}{': ' if bounds.rate_note else ''}{bounds.rate_note}.")
-    return found
+    if with_unmet:
+        found += [f"No {side} bound applies: {note}." for side, value, note in sides if value is None and note]
+    return [Heading(f"Theory, for the {bounds.metric} deviation"), *found] if found else []
 
 
 def _draw(result: Result, figure: Any) -> None:

@@ -62,4 +62,7 @@ class Measure(Study):
         return cast(Result, runs.measure())
 
     def report(self, result: Result) -> list[Block]:
-        return blocks(result)
+        return blocks(result, page=False)
+
+    def page(self, result: Result) -> list[Block]:
+        return blocks(result, page=True)

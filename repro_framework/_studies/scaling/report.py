@@ -74,10 +74,11 @@ def blocks(result: Exponents, page: bool) -> list[Block]:
         fits = [fit for fit in result.fits if (fit.oracle, fit.fn) == (oracle, fn)]
         details.append(Picture(f"{oracle}-{fn}", partial(draw_fits, fits), figure_size(len(fits))))
         for fit in fits:
-            details += [Heading(_name(fit) + (_held(fit) if result.fits[1:] else "")), _points(fit), _sentence(fit)]
+            is_alone = len(result.fits) == 1
+            details += [_points(fit)] if is_alone else [Heading(_name(fit) + _held(fit)), _points(fit), _sentence(fit)]
     if page:
-        return [_conclusion(result), *overview, *_ratios(result), *details]
-    return [*(overview or details), *_ratios(result), _conclusion(result)]
+        return [_finding(result), *overview, *_ratios(result), *details, _counts(result)]
+    return [_finding(result), *(overview or details), *_ratios(result), _counts(result)]
 
 
 def _name(fit: Fit) -> str:
@@ -93,10 +94,12 @@ def _held(fit: Fit) -> str:
 def _sentence(fit: Fit) -> str:
     if fit.slope is None or fit.low is None or fit.high is None:
         return "No exponent: too few points could be fitted."
-    what = "Change in ln(deviation) per call" if fit.exponential else f"Exponent in {fit.variable}"
-    measured = f"{what}: {exponent(fit.slope)} (95% interval {exponent(fit.low)} to {exponent(fit.high)})."
+    slope = f"{exponent(fit.slope)} (95% interval {exponent(fit.low)} to {exponent(fit.high)})"
+    measured = f"The {fit.metric} deviation goes as {fit.variable} to the power {slope}."
+    if fit.exponential:
+        measured = f"With each call, the logarithm of the {fit.metric} deviation changes by {slope}."
     if fit.expected is None:
-        return f"{measured} The theory gives none to compare it with."
+        return measured
     if not fit.about_method:
         theirs = f"the worst-case rate {fit.regime} gives {fit.expected:.3g}"
         return f"{measured} The theory is not about this method. For the paper's own, {theirs}."
@@ -160,16 +163,26 @@ def _ratios(result: Exponents) -> list[Block]:
     ]
 
 
-def _conclusion(result: Exponents) -> str:
-    with_theory = [fit for fit in result.fits if fit.expected is not None]
+def _finding(result: Exponents) -> str:
+    if len(result.fits) == 1:
+        (fit,) = result.fits
+        kept = sum(not point.left_out for point in fit.points)
+        is_partial = fit.slope is not None and kept < len(fit.points)
+        return _sentence(fit) + (f" Only {kept} of the {len(fit.points)} points could be fitted." if is_partial else "")
+    fitted = [fit for fit in result.fits if fit.slope is not None]
+    with_theory = [fit for fit in fitted if fit.expected is not None]
     compared = [fit.agrees for fit in with_theory if fit.about_method]
-    others = len(with_theory) - len(compared)
+    opening = f"Exponents that agree with the theory: {compared.count(True)} of {len(compared)}."
+    counts = {
+        "Too uncertain to judge": compared.count(None),
+        "Not judged, since the theory is about another method": len(with_theory) - len(compared),
+        "Not fitted, for too few usable points": len(result.fits) - len(fitted),
+    }
+    rest = [f"{what}: {count}." for what, count in counts.items() if count]
+    return " ".join([opening if compared else f"Exponents fitted: {len(fitted)}.", *rest])
+
+
+def _counts(result: Exponents) -> str:
     bounded = [row.within_bounds for row in result.rows if row.within_bounds is not None]
-    sentences = [
-        f"Exponents that agree with the theory: {compared.count(True)} of {len(compared)}." if compared else "",
-        f"Not judged, since the theory is about another method: {others}." if others else "",
-        f"Too uncertain to judge: {compared.count(None)}." if None in compared else "",
-        f"Accurate measurements: {sum(row.accurate is True for row in result.rows)} of {len(result.rows)}.",
-        f"Within their bounds: {sum(bounded)} of the {len(bounded)} that have any." if bounded else "No bound applies.",
-    ]
-    return " ".join(filter(None, sentences))
+    accurate = f"Accurate measurements: {sum(row.accurate is True for row in result.rows)} of {len(result.rows)}."
+    return accurate + (f" Within their bounds: {sum(bounded)} of the {len(bounded)} that have any." if bounded else "")

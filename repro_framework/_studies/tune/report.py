@@ -9,9 +9,9 @@ from ..._interfaces.study import Block, Grid, Picture
 from ..._measurement.result import Result
 from ..._results.base import StudyResult, flat_row
 from ..._results.codec import Record
-from ..plotting import LOWER, UPPER, Tradeoff, plain_log_ticks
+from ..plotting import LOWER, NEUTRAL, UPPER, Tradeoff, plain_log_ticks
 from ..wording import cells_of, interval, quality_value, table_of, uncertainty_heading
-from .search import Trial, upper_limit
+from .search import Limits, Trial, upper_limit
 
 _FURTHEST_DRAWN = 1e3  # times the choice's own numbers, or the limits
 
@@ -42,8 +42,17 @@ class Tuning(StudyResult):
 
     def headline(self) -> str:
         """Return the tuned keys."""
-        tuned = self.choice.overrides[: len(self.trials[0].overrides)]
-        return ("met with " if self.choice.met else "not met; closest ") + " ".join(tuned)
+        return ("met with " if self.choice.met else "not met; closest ") + self._tuned
+
+    @property
+    def _tuned(self) -> str:
+        return " ".join(self.choice.overrides[: len(self.trials[0].overrides)])
+
+    @property
+    def _passed_over(self) -> list[Trial]:
+        """Cheaper than the choice and within both limits on the search's draws, but never tried on fresh ones."""
+        limits, T = Limits(self.target, self.config["eps"]), self.rows[0].config["T"]
+        return [trial for trial in self.trials if limits.met_by(trial) and trial.T < T and not trial.rejected]
 
     def _outcome(self) -> str:
         return self.headline()
@@ -67,9 +76,9 @@ def blocks(result: Tuning) -> list[Block]:
         table.append(cells | {"  ": _verdict(result, row)})
     return [
         _conclusion(result),
-        Grid([[" ".join(result.choice.overrides)]]),
-        f"That is {result.rows[0].description['method']}.",
         Grid(table_of(table)),
+        f"The setting is {result.rows[0].description['method']}. Its keys:",
+        Grid([[" ".join(result.choice.overrides)]]),
         _method(result),
         "To measure it again:",
         Grid([[_command(result)]]),
@@ -87,16 +96,24 @@ def _verdict(result: Tuning, row: Result) -> str:
 
 def _conclusion(result: Tuning) -> str:
     goal = f"a {result.gate} deviation of at most {result.target:g} at eps={result.config['eps']:g}"
+    first = result.rows[0]
     if result.choice.met:
-        return f"Met. The cheapest setting found for {goal} takes {result.rows[0].oracle_calls} oracle calls:"
-    if result.rows[0].status != "finished":
-        return "Not met. Every setting tried diverged. Lower algo.step, or leave it out of study.hold. One of them is:"
-    accurate = _verdict(result, result.rows[0]) in ("meets both", "misses the target")
-    closest = "the accurate one of least deviation" if accurate else "the one of least gap, since none is accurate"
-    fix = "study.target" if accurate else "eps"
+        found = (
+            f"Met: the cheapest setting found for {goal} takes {first.oracle_calls} oracle calls, with {result._tuned}."
+        )
+        is_sampled = first.aggregate == "expectation"
+        return found if is_sampled else f"{found} That is under the errors tried; the worst case may exceed the target."
+    if first.status != "finished":
+        return "Not met: every setting tried diverged. Lower algo.step, or leave it out of study.hold."
+    verdict = _verdict(result, first)
+    closest = {
+        "meets both": "which passed on the search's draws but not on fresh ones",
+        "misses the target": "the accurate one of least deviation",
+    }.get(verdict, "the one of least gap, since none is accurate")
+    fix = "study.target" if verdict in ("meets both", "misses the target") else "eps"
     return (
-        f"Not met. No setting up to T={result.budget} was confirmed to give {goal}. Raise study.budget or {fix}, "
-        f"or try another algo. The closest setting is {closest}:"
+        f"Not met: no setting up to T={result.budget} was confirmed to give {goal}. "
+        f"The closest is {result._tuned}, {closest}. Raise study.budget or {fix}, or try another algo."
     )
 
 
@@ -107,11 +124,18 @@ def _method(result: Tuning) -> str:
             f"{tried} settings were tried. The deviation is the largest among a few runs, so this oracle's worst case "
             "may still exceed the target."
         )
-    turned_down = f" {rejected} that passed on the search's draws failed on fresh ones." if rejected else ""
-    return (
-        f"{tried} settings were tried on the search's draws. A batch meets a limit if the top of its 95% interval "
-        f"does, and every batch must.{turned_down}"
-    )
+    sentences = [
+        f"{tried} settings were tried on the search's draws.",
+        "A batch meets a limit if the top of its 95% interval does, and every batch must.",
+    ]
+    if rejected:
+        sentences.append(f"{rejected} that passed on the search's draws failed on fresh ones.")
+        if passed_over := len(result._passed_over):
+            sentences.append(
+                f"After each failure the search asks for a wider margin, so it passed over {passed_over} more that "
+                "are cheaper than its choice."
+            )
+    return " ".join(sentences)
 
 
 def _command(result: Tuning) -> str:
@@ -148,6 +172,18 @@ def _draw(result: Tuning, figure: Any) -> None:
     plot.axes.autoscale_view()
     plot.mark_eps(eps)
     plot.axes.axhline(target, color=LOWER, linestyle="--", linewidth=1.2, label=f"target = {target:g}")
+    for lost, marker, colour, label in (
+        ([trial for trial in trials if trial.rejected], "x", UPPER, "passed here, but failed\non fresh seeds"),
+        (
+            result._passed_over,
+            "o",
+            NEUTRAL,
+            "cheaper, but passed over:\nafter those failures the\nsearch asked for a margin",
+        ),
+    ):
+        if lost:
+            x, y = zip(*(plot.place(trial.gap, trial.deviation) for trial in lost), strict=True)
+            plot.axes.plot(x, y, marker, color=colour, markersize=9, markerfacecolor="none", label=label)
     for point in chosen:
         label = f"{'chosen' if result.choice.met else 'closest'}: T={row.config['T']}"
         plot.axes.plot(*plot.place(*point), "*", color=UPPER, markersize=15, markerfacecolor="none", label=label)
