@@ -1,4 +1,8 @@
-"""Times whole commands against their targets: python benchmarks/commands.py"""
+"""Times whole commands against their targets: python benchmarks/commands.py [PYTHON]
+
+With the PYTHON of an environment that holds release 0.1.0, it compares instead how soon the README's first command
+prints its table there and here.
+"""
 
 import os
 import platform
@@ -10,10 +14,11 @@ import tempfile
 import time
 from typing import NamedTuple
 
+FIRST_COMMAND = "oracle=nonstochastic fn=nonsmooth"
 # The arguments, the target in seconds, and the number of timed repeats.
 COMMANDS = [
     ("--help", 1.5, 5),
-    ("oracle=nonstochastic fn=nonsmooth", 6.0, 5),
+    (FIRST_COMMAND, 6.0, 5),
 ]
 
 
@@ -47,8 +52,35 @@ def report(name: str, taken: float, target: float, unit: str = "s") -> None:
     print(f"{name:36} {taken:6.2f} {unit:2} {taken / target:.2f} of the target of {target:g} {unit}: {verdict}")
 
 
+def seconds_to_table_and_end(python: str, folder: str) -> tuple[float, float]:
+    began, command = time.perf_counter(), [python, "-m", "repro_framework", *FIRST_COMMAND.split()]
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        (table,) = (time.perf_counter() for line in process.stdout if line.startswith("  gap "))  # its last row
+    if process.returncode:
+        raise SystemExit(f"{FIRST_COMMAND} failed with {python}")
+    return table - began, time.perf_counter() - began
+
+
+def compare_first_command(release: str, repeats: int = 9) -> None:
+    """The two take turns, so that both meet the same load. The first turn makes the store and the caches."""
+    with tempfile.TemporaryDirectory() as old, tempfile.TemporaryDirectory() as new:
+        places = [(release, old), (sys.executable, new)]
+        _, *turns = [[seconds_to_table_and_end(*place) for place in places] for _ in range(repeats + 1)]
+    for moment, name in enumerate(["the table, whose target is 0.33", "the end, with the plot and MLflow"]):
+        theirs, ours = ([turn[side][moment] for turn in turns] for side in (0, 1))
+        ratios = [now / before for now, before in zip(ours, theirs, strict=True)]
+        print(
+            f"{name:36} {statistics.median(ours):.2f} s against {statistics.median(theirs):.2f} s: "
+            f"a ratio of {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        )
+
+
 def main() -> None:
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    if sys.argv[1:]:
+        compare_first_command(sys.argv[1])
+        return
     with tempfile.TemporaryDirectory() as folder:
         seconds("T=16", folder)  # makes the MLflow store and the caches
         with tempfile.TemporaryDirectory() as empty:

@@ -100,8 +100,10 @@ def _carry_out(
         runs.folder, runs.report, runs.fetch_artifacts = folder.path, print_progress, fetch_artifacts
         if getattr(study, "_is_journalled", True):
             runs.journal = journal = Journal(folder, runs.job._record(), warn, resume=resume)
+        # A study may compare its runs' times, so no other process should start beside them.
+        start = tracker.start if journal else tracker.start_if_long
         with uninterrupted():  # half an import or half a schema could not log the interruption
-            runs.job = replace(runs.job, mlflow_run_id=tracker.start(runs.job))
+            runs.job = replace(runs.job, mlflow_run_id=start(runs.job))
         with progress_bar() as runs.progress:
             result = finish(study, runs)
         result = replace(result, notes=(*result.notes, *(journal.notes() if journal else ())))
@@ -115,8 +117,10 @@ def _carry_out(
         try:
             folder.save(record := result._record(), result._arrays())
         except WriteError as error:
-            tracker.abandon(result)
-            print_findings(result)  # the terminal is now the only place for them
+            try:
+                print_findings(result)  # the terminal is now the only place for them
+            finally:
+                tracker.abandon(result)
             raise WriteError("\n".join([f"The result is not saved. {error}", *([go_on] if journal else [])])) from None
         publish(replace(result, warnings=tuple(record["warnings"])), folder, tracker, alone)
     if alone and result.status == "failed":

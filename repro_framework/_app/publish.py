@@ -1,5 +1,7 @@
 """What follows from a saved result: its report, its text on the terminal, and its MLflow run."""
 
+from contextlib import ExitStack
+
 from .._results.base import StudyResult
 from .._results.folder import RunFolder
 from .console import print_result, short_path, warn
@@ -8,14 +10,13 @@ from .tracking.tracker import Tracker
 
 
 def publish(result: StudyResult, folder: RunFolder, tracker: Tracker, alone: bool) -> None:
-    """The person first, then MLflow."""
-    try:
-        save_report(result, folder)
+    """The person first, then the plots and MLflow, whose imports are slow. Each is done even if another fails."""
+    with ExitStack() as afterwards:  # in reverse order
+        if result.config:
+            afterwards.callback(tracker.log, folder)
+        afterwards.callback(save_report, result, folder)
         if alone:
             print_findings(result)
-    finally:
-        if result.config:
-            tracker.log(folder)
     if alone and result.config:
         rows = folder.read().get("rows", ())
         print_places(folder, tracker, [row["mlflow_run_id"] for row in rows if row["id"] != result.id])

@@ -15,9 +15,12 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
+from repro_framework._app.job import LAUNCH_VARIABLE
 from repro_framework._app.tracking.location import QUIET, Location
 from repro_framework._app.tracking.runs import _key
 from repro_framework._app.tracking.store import open_store
+from repro_framework._app.tracking.tracker import Tracker
+from repro_framework._results.folder import WriteError
 
 QUICK = "oracle=init T=16"
 SECRET = "s3cr3t-Pw"
@@ -209,9 +212,10 @@ def test_eight_processes_at_once_on_a_new_store(command, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_the_run_killed(command, mlflow, workspace, tmp_path, number):
-    process = command(f"oracle=init T=1e7 hydra.run.dir={tmp_path}/run", cwd=workspace, fresh=True)
+@pytest.mark.parametrize(("number", "fresh"), [(signal.SIGINT, False), (signal.SIGTERM, True)])
+def test_a_long_run_shows_as_running_and_a_signal_leaves_it_killed(command, mlflow, workspace, tmp_path, number, fresh):
+    """A fresh interpreter has not imported MLflow, so another process opens its run."""
+    process = command(f"oracle=init T=1e7 hydra.run.dir={tmp_path}/run", cwd=workspace, fresh=fresh)
     sql = "select status from runs join tags using (run_uuid) where key = 'pid' and value = ?"
     wait_until(lambda: query(workspace, sql, str(process.pid)))
     process.send_signal(number)
@@ -219,6 +223,43 @@ def test_a_signal_leaves_the_run_killed(command, mlflow, workspace, tmp_path, nu
     assert (done.status, done.err) == (1, "error: Interrupted.\n")
     assert query(workspace, sql, str(process.pid)) == [("KILLED",)]
     assert json.loads((tmp_path / "run/result.json").read_text())["status"] == "interrupted"
+
+
+WATCHED = """
+import sys
+from repro_framework._app import cli
+
+class Watched:
+    def write(self, text):
+        if "  gap " in text:
+            print({"matplotlib", "mlflow", "numba", "pandas", "scipy"} & set(sys.modules), file=sys.stderr)
+    def flush(self): pass
+
+sys.stdout = Watched()
+sys.exit(cli.main())
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("empty_store")
+def test_the_first_commands_table_comes_before_the_slow_imports_and_its_run_is_still_logged(tmp_path):
+    words = [sys.executable, "-c", WATCHED, "oracle=nonstochastic", "fn=nonsmooth"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "set()\n")
+    (record,) = records(tmp_path)
+    assert query(tmp_path, "select run_uuid, status from runs") == [(record["mlflow_run_id"], "FINISHED")]
+
+
+@pytest.mark.parametrize("broken", ["_studies.supplier.run", "_results.folder.RunFolder.save"])
+def test_a_job_that_fails_before_its_run_was_opened_is_logged_as_failed(cli, mlflow, monkeypatch, broken):
+    def fail(*arguments):
+        raise WriteError("No space.")
+
+    monkeypatch.setattr(Tracker, "start_if_long", lambda self, job: None)
+    monkeypatch.setattr(f"repro_framework.{broken}", fail)
+    assert cli(QUICK).status == 1
+    (run,) = mlflow.search_runs(["1"], f"tags.launch = '{os.environ[LAUNCH_VARIABLE]}'")
+    assert run.info.status == "FAILED"
 
 
 @pytest.mark.slow

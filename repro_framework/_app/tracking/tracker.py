@@ -1,6 +1,10 @@
 """Logs run folders, each exactly once."""
 
+import json
 import shlex
+import subprocess
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -16,6 +20,8 @@ from .location import Location
 from .runs import PARENT, dead_runs, find_run, is_logged, log_result, log_rows, open_run
 from .store import Store, Unavailable, explain, open_store
 
+_LONG_SECONDS = 5.0
+
 
 class Tracker:
     """After its first failure it does not try again, so a dead server costs a sweep one wait and not one a job."""
@@ -24,12 +30,16 @@ class Tracker:
         self.location = location
         self.failure: str | None = None
         self._store: Store | None = None
+        self._late_start: threading.Timer | None = None
 
     @property
     def experiment_id(self) -> str | None:
         return self._store.experiment_id if self._store else None
 
     def connect(self) -> Store | None:
+        if late := self._late_start:  # a run that is still being opened would be made twice
+            late.cancel()
+            late.join()
         if self._store is None and self.failure is None:
             with self._guard():
                 self._store = open_store(self.location)
@@ -40,6 +50,21 @@ class Tracker:
         if store := self.connect():
             with self._guard():
                 return open_run(store, job)
+        return None
+
+    def start_if_long(self, job: StudyResult) -> str | None:
+        """As `start`, but a short job gives its answer before MLflow is imported, which takes seconds.
+
+        Another process opens a long job's run, since the import would stall the job, and count as its time.
+        If that fails, `log` meets the same cause and reports it.
+        """
+        if "mlflow" in sys.modules:
+            return self.start(job)
+        command = [sys.executable, "-P", "-m", f"{__package__}.announce"]
+        options = {"input": json.dumps(job._record()).encode(), "cwd": Path.cwd(), "capture_output": True}
+        self._late_start = threading.Timer(_LONG_SECONDS, subprocess.run, [command], options)
+        self._late_start.daemon = True
+        self._late_start.start()
         return None
 
     def log(self, folder: RunFolder) -> bool:
@@ -65,10 +90,11 @@ class Tracker:
         return False
 
     def abandon(self, result: StudyResult) -> None:
-        """Close the run of a result that could not be saved."""
-        if result.mlflow_run_id and (store := self.connect()):
+        """Leave a failed run for a result that could not be saved."""
+        if result.config and (store := self.connect()):
             with self._guard():
-                store.client.set_terminated(result.mlflow_run_id, "FAILED")
+                run = find_run(store, result.id)
+                store.client.set_terminated(run.info.run_id if run else open_run(store, result), "FAILED")
 
     def close_dead_runs(self) -> int:
         """Mark as KILLED the runs that SIGKILL left running, and count them."""
