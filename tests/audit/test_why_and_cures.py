@@ -303,3 +303,12 @@ def test_yielded_weights_that_are_too_large_for_a_curve_get_a_note():
         yield from np.random.default_rng(seed).normal(size=(2, 60_000))
 
     assert "no curve" in audit(large, runs=2).notes[-1]
+
+
+def test_a_baselines_table_is_read_once(tmp_path, monkeypatch):
+    (tmp_path / "deployed.csv").write_text("label\n1\n1\n0\n")
+    read, read_table = [], tables.read_table
+    monkeypatch.setattr(tables, "read_table", lambda path, key: read.append(path) or read_table(path, key))
+    found = audit(lambda seed: {"labels": [1, 1, seed]}, baseline=tmp_path / "deployed.csv", runs=2, repeats=0)
+    assert found.metrics["churn_between"].value == pytest.approx(1 / 6)
+    assert len(read) == 1

@@ -91,7 +91,7 @@ class Assessor:
             raise InputError(f"The gate {gate} is not among this audit's deviations. Choose from: {', '.join(names)}.")
         if self.min_score is not None and "score" not in found.parts:
             raise InputError("min_score needs a score, and the runs have none. Return one, or give the targets.")
-        count = next((len(run.parts[name]) for name in ("labels", "predictions") if name in run.parts), 0)
+        count = run.row_count
         for key, values in (("id", self.ids), ("groups", self.groups)):
             if values is not None and values.shape != (count,):
                 raise InputError(f"{key} has {len(values)} entries, and the runs give {count} predictions or labels.")

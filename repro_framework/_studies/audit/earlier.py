@@ -9,7 +9,7 @@ import numpy as np
 from ..._interfaces.errors import InputError
 from .assessment import Assessor, Gathered
 from .derived import scored
-from .inputs import Rows, saved_runs
+from .inputs import Rows, saved_runs, saved_tables
 from .result import Audit
 from .training import tables
 from .training.calls import run_of
@@ -23,7 +23,7 @@ def with_baseline(assessor: Assessor, first: Run, new_rows: Rows, given: Any, pa
     options, targets = assessor.options, first.parts.get("targets", assessor.targets)
     if options.align:
         raise InputError("A baseline is compared as it is, so it cannot be used with align or a clusterer.")
-    count = next((len(first.parts[name]) for name in ("labels", "predictions") if name in first.parts), 0)
+    count = first.row_count
     contents, numbers, is_matched = _from_files(paths, assessor, new_rows) if paths else _from_python(given, new_rows)
     runs = Gathered()
     for name, content in contents:
@@ -78,18 +78,19 @@ def _from_files(
     paths: Sequence[str], assessor: Assessor, new_rows: Rows
 ) -> tuple[Iterable[tuple[Any, Any]], Any, bool]:
     options = assessor.options
-    contents, rows = saved_runs(paths, "study.baseline", options, False)
-    if rows.frame is None:
+    frames = saved_tables(paths, "study.baseline", options)
+    if not frames:
+        contents, rows = saved_runs(paths, "study.baseline", options, False)
         return contents, rows.numbers, False
-    frames = {path: tables.read_table(path, "study.baseline") for path in paths}
-    is_alike = new_rows.frame is not None and set(new_rows.frame) == set(rows.frame)
-    if is_alike:
+    columns = set(frames[paths[0]])
+    runs = tables.runs_of(frames, options)[0]  # which refuses a table whose columns are unclear by themselves
+    if new_rows.frame is not None and set(new_rows.frame) == columns:
         frames = tables.in_one_order({"": new_rows.frame} | frames, options.id)
-    elif options.id in rows.frame and assessor.ids is not None:
+    elif options.id in columns and assessor.ids is not None:
         frames = {
             path: tables.in_order_of(frame, str(options.id), assessor.ids, path) for path, frame in frames.items()
         }
     else:
-        return contents, None, False
+        return runs.items(), None, False
     runs = tables.runs_of(frames, options)[0]
-    return [(path, runs[path]) for path in paths], None, options.id in rows.frame
+    return [(path, runs[path]) for path in paths], None, options.id in columns

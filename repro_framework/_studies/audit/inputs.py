@@ -90,16 +90,23 @@ def saved_runs(
     paths: Sequence[str], key: str, options: TrainingOptions, is_one_file: bool
 ) -> tuple[Iterator[tuple[str, Any]], Rows]:
     """Each run's name and content, read when it is asked for."""
+    frames = saved_tables(paths, key, options)
+    if not frames:
+        return (run for path in paths for run in runs_in(path, key, is_one_file)), Rows(numbers=_stored_numbers(paths))
+    runs, note = tables.runs_of(frames, options)
+    return iter(runs.items()), Rows(frame=frames[paths[0]], notes=(note,))
+
+
+def saved_tables(paths: Sequence[str], key: str, options: TrainingOptions) -> dict[str, Any]:
+    """Each file's data frame, with the rows in one order. It is empty if the files are not tables."""
     are_tables = [Path(path).suffix.lower() in TABLES for path in paths]
     if not any(are_tables):
-        return (run for path in paths for run in runs_in(path, key, is_one_file)), Rows(numbers=_stored_numbers(paths))
+        return {}
     if not all(are_tables):
         raise InputError(
             f"{key} mixes tables with other files, such as {paths[are_tables.index(False)]}. Give one kind."
         )
-    frames = tables.in_one_order({path: tables.read_table(path, key) for path in paths}, options.id)
-    runs, note = tables.runs_of(frames, options)
-    return iter(runs.items()), Rows(frame=frames[paths[0]], notes=(note,))
+    return tables.in_one_order({path: tables.read_table(path, key) for path in paths}, options.id)
 
 
 def _columns_of(data: Any, numbers: HostArray | None) -> Any:

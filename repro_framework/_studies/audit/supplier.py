@@ -58,6 +58,7 @@ class TrainingSupplier(Supplier):
         super().__init__(spec)
         self.options, self._data, self._given = options, data, given or Given()
         self.rows, self._gathered = Rows(), Gathered()
+        self._with_baseline: tuple[Run, Assessor] | None = None
 
     def check(self) -> None:
         """What can be refused without running the user's code."""
@@ -155,8 +156,9 @@ class TrainingSupplier(Supplier):
             and self.trainer.training is not None
             and not self.trainer.description.is_estimator
         ):
-            is_importable = b"cloudpickle" not in Path(str(self.trainer.pickled)).read_bytes()[:200]
-            runs.repeats.notes += [] if is_importable else [_COPIED]
+            with Path(str(self.trainer.pickled)).open("rb") as pickled:  # a copy may hold all the training's data
+                is_copied = b"cloudpickle" in pickled.read(200)
+            runs.repeats.notes += [_COPIED] if is_copied else []
         return self.assessor(next(iter(runs.finished.values()), None)).assess(runs)
 
     def gather(
@@ -245,7 +247,10 @@ class TrainingSupplier(Supplier):
         paths = getattr(options, "baseline", ())
         if first is None or (given.baseline is None and not paths):
             return assessor
-        return with_baseline(assessor, first, rows, given.baseline, self._files(paths, "baseline") if paths else ())
+        if self._with_baseline is None or self._with_baseline[0] is not first:  # read once, to validate and to assess
+            files = self._files(paths, "baseline") if paths else ()
+            self._with_baseline = first, with_baseline(assessor, first, rows, given.baseline, files)
+        return self._with_baseline[1]
 
     def note(self, text: str) -> None:
         self.job = replace(self.job, notes=tuple(dict.fromkeys([*self.job.notes, text])))

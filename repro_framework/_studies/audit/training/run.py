@@ -64,6 +64,11 @@ class Run:
     uses_gpu: bool = False
     files: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def row_count(self) -> int:
+        """How many rows it labels or predicts."""
+        return next((len(self.parts[name]) for name in ("labels", "predictions") if name in self.parts), 0)
+
 
 def sealed(run: Run, folder: Path, owner: object = None) -> Run:
     """With its digest and sizes, and with large weights moved to `folder`."""
