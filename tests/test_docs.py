@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+import yaml
 
 from repro_framework import check
 from repro_framework._interfaces.component import Component
@@ -37,10 +38,15 @@ def programs(warm_program, tmp_path_factory):
     return program.parent
 
 
-def run_in_shell(script, folder, programs):
+def shell(script, folder, programs, **variables):
     path = os.pathsep.join([str(programs), str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")} | {"PATH": path}
-    done = subprocess.run(["bash", "-euc", script], cwd=folder, env=environment, capture_output=True, text=True)
+    words = ["bash", "-euc", script]
+    return subprocess.run(words, cwd=folder, env=environment | variables, capture_output=True, text=True)
+
+
+def run_in_shell(script, folder, programs):
+    done = shell(script, folder, programs)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -114,6 +120,39 @@ def test_each_theorems_command_runs(tmp_path, programs):
     commands = [words for words in commands if len(words.split()) > 2]
     assert len(commands) >= 4
     run_in_shell("".join(f"repro-framework {words}\n" for words in commands), tmp_path, programs)
+
+
+FLIPS_ITS_OWN_ROW = """
+import numpy as np
+
+def train(seed):
+    truth = np.arange(200) % 2
+    wrong = [seed, *range(200 - {always_wrong}, 200)]
+    return {{"labels": np.where(np.isin(np.arange(200), wrong), 1 - truth, truth), "targets": truth}}
+"""
+
+
+def test_the_example_workflow_passes_unchanged_code_and_fails_a_change_with_its_summary(tmp_path, programs, add_store):
+    workflow = yaml.safe_load((ROOT / "examples/audit/gate.yml").read_text())
+    steps = {step["name"]: step for step in workflow["jobs"]["gate"]["steps"] if "run" in step}
+    summary = tmp_path / "step_summary.md"
+
+    def status_of(name):
+        folder = tmp_path / steps[name].get("working-directory", ".")
+        return shell(steps[name]["run"], folder, programs, GITHUB_STEP_SUMMARY=str(summary)).returncode
+
+    for branch in ("old", "new"):
+        (tmp_path / branch).mkdir()
+        (add_store(tmp_path / branch) / "train.py").write_text(FLIPS_ITS_OWN_ROW.format(always_wrong=0))
+    assert [status_of(name) for name in list(steps)[1:]] == [0, 0, 0]
+    assert summary.read_text().startswith("**Gate passed: churn_between is 0.01, within the threshold of 0.02.")
+
+    summary.unlink()
+    (tmp_path / "new/train.py").write_text(FLIPS_ITS_OWN_ROW.format(always_wrong=4) + "# changed")
+    assert [status_of(name) for name in list(steps)[2:]] == [3, 0]
+    assert "if" in steps["Show the summary"]  # or a failed gate would skip it
+    assert summary.read_text().startswith("**Gate not passed: churn_between is 0.03, above the threshold of 0.02.")
+    assert "| negative_flips | 0.025 |" in summary.read_text()
 
 
 def test_the_reference_names_every_promised_option_key_and_command():
