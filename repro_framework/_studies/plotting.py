@@ -33,6 +33,8 @@ def plain_log_ticks(axis: Any) -> None:
 
 def number_points(axes: Any, centres: Mapping[int, tuple[float, float]]) -> None:
     """Write each point's number beside it. Points too close for a label each share one."""
+    from matplotlib.patheffects import withStroke
+
     axes.autoscale_view()
     pixels = {place: axes.transData.transform(centre) for place, centre in centres.items()}
     groups: dict[int, list[int]] = {}
@@ -40,7 +42,8 @@ def number_points(axes: Any, centres: Mapping[int, tuple[float, float]]) -> None
         near = next((first for first in groups if math.dist(pixels[first], spot) < 14), place)
         groups.setdefault(near, []).append(place)
     for first, places in groups.items():
-        axes.annotate(ranges(places), centres[first], (5, 5), textcoords="offset points", fontsize=9)
+        label = axes.annotate(ranges(places), centres[first], (5, 5), textcoords="offset points", fontsize=9)
+        label.set_path_effects([withStroke(linewidth=2.5, foreground="white")])
 
 
 class Tradeoff:
@@ -68,12 +71,13 @@ class Tradeoff:
         )
         return x, y
 
-    def mark(self, row: Result, colour: str, **style: Any) -> tuple[float, float]:
+    def mark(self, row: Result, colour: str, *, faint_intervals: bool = False, **style: Any) -> tuple[float, float]:
         """A measurement, with the intervals of both numbers."""
         gap, deviation = row._quality[1], row.deviation
         ends = [[e.value if end is None else end for end in (e.low, e.high)] for e in (gap, deviation)]
         for line in ([(x, deviation.value) for x in ends[0]], [(gap.value, y) for y in ends[1]]):
-            self.axes.plot(*zip(*(self.place(*end) for end in line), strict=True), color=colour, linewidth=1)
+            x, y = zip(*(self.place(*end) for end in line), strict=True)
+            self.axes.plot(x, y, color=colour, linewidth=1, alpha=0.25 if faint_intervals else 1)
         centre = self.place(gap.value, deviation.value)
         self.axes.plot(*centre, **{"linestyle": "", "marker": "o", "color": colour, **style})
         return centre

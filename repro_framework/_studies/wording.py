@@ -37,6 +37,15 @@ def difference(result: Deviations, metric: str) -> str:
     return f"differ by {number(value)} ({meaning_of(result, metric)})"
 
 
+def main_difference(result: Deviations, metric: str) -> str:
+    """As `difference`, but runs that agree on every label are not made to look identical."""
+    if metric != share_of_rows(result) or result.metrics[metric].value:
+        return difference(result, metric)
+    others = (name for name in ("prediction_mean", *result.metrics) if name in result.metrics)
+    other = next((name for name in others if result.metrics[name].value), None)
+    return f"give every row the same label{f' but {difference(result, other)}' if other else ''}"
+
+
 def some_of(names: Sequence[str], separator: str = ", ") -> str:
     """The first few, and how many more there are."""
     if len(names) <= _MOST_NAMED + 1:

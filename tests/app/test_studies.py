@@ -138,7 +138,7 @@ def test_table1(cli):
 
     readme = (Path(__file__).parents[2] / "README.md").read_text()
     shown = re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1]
-    assert shown.split() == done.out.split("\n\n", 1)[1].split("\n\nEach line")[0].split()
+    assert shown.split() == done.out.split("\n\n", 2)[2].split("\n\nEach line")[0].split()
 
 
 @pytest.mark.slow

@@ -21,6 +21,7 @@ from sklearn.preprocessing import StandardScaler, scale
 from sklearn.tree import ExtraTreeRegressor
 
 import repro_framework as rf
+from repro_framework._studies.audit.training import tables
 
 audit, attribute, compare = (partial(study, repeats=0) for study in (rf.audit, rf.attribute, rf.compare))
 MARGINS = 2 * np.random.default_rng(99).normal(size=120)

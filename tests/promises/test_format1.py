@@ -118,9 +118,9 @@ KNOWN = {
             "ranking.1.delta": 0.16665346630117914,
         },
         lines=[
-            "1 random start 0.2707 0.2339 to 0.3134",
-            "2 row sampling 0.01741 0.01414 to 0.02143",
-            "all together 0.2673 0.206 to 0.347",
+            "1 random start 0.01995 0.2707 0.2339 to 0.3134",
+            "2 row sampling 0.01291 0.01741 0.01414 to 0.02143",
+            "all together 0.01526 0.2673 0.206 to 0.347",
         ],
         artifacts=REPORT | {"plots/sources.png"},
         children=[
@@ -178,7 +178,7 @@ KNOWN = {
             "pairs.0.gap": "lower",
             "rows.1.accurate": False,
         },
-        lines=["1 gd 0.9724 0.4165 to 2.27 0.0511", "2 adam 0.002161 0.001613 to 0.002896 0.3747"],
+        lines=["1 gd 0.07864 0.9724 0.4165 to 2.27 0.0511", "2 adam 0.01526 0.002161 0.001613 to 0.002896 0.3747"],
         artifacts=REPORT | {"plots/compare.png"},
         children=[("gd", 0.9723870937186831, 0.051100888006754476), ("adam", 0.002161233840772414, 0.374729422671097)],
     ),

@@ -8,7 +8,7 @@ from ..._interfaces.fields import shorten
 from ..._interfaces.study import Block, Grid, Heading, Picture
 from ..._measurement.statistics import Estimate
 from ..._results.render import number
-from ..wording import beside, difference, interval, meaning_of, straddles, table_of
+from ..wording import beside, interval, main_difference, meaning_of, straddles, table_of
 from . import plots
 from .baseline import MEANINGS as BETWEEN
 from .breakdown import Group
@@ -50,7 +50,7 @@ def _finding(result: Audit) -> str:
     at = f", at a mean {result.score_name} of {number(result.score.value)}" if result.score else ""
     how = f"the mean over all pairs of {count} runs" if count > 2 else "from only two runs"
     failed = f" Runs that failed, and are left out: {len(result.failures)}." if result.failures else ""
-    return f"Two runs {difference(result, result._lead)}{at} ({how}).{failed}"
+    return f"Two runs {main_difference(result, result._lead)}{at} ({how}).{failed}"
 
 
 def _table(result: Audit) -> Grid:

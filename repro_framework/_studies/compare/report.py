@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from ..._interfaces.fields import shorten
@@ -16,13 +17,14 @@ from ..audit.naming import short_name
 from ..plotting import MEASURED, NEUTRAL, Tradeoff
 from ..wording import (
     cells_of,
-    difference,
     interval,
+    main_difference,
     quality_value,
     ranges,
     share_cell,
     share_of_rows,
     some_of,
+    straddles,
     table_of,
     uncertainty_heading,
 )
@@ -195,7 +197,8 @@ def _conclusion(result: Standings) -> str:
         f"The most reproducible of the accurate methods is {row.name}{doubt}."
         if accurate[1:]
         else f"The only accurate method is {row.name}.",
-        f"Two of its runs {difference(row, metric)}.",
+        f"Two of its runs {main_difference(row, metric)}.",
+        *straddles("its gap", row.gap, result.config["eps"], "limit eps"),
     ]
     if accurate[1:] and metric != row._metric:
         sentences.append(f"The ranking is by the {row._metric} deviation.")
@@ -213,17 +216,21 @@ def _draw(result: Standings, figure: Any) -> None:
     for place, method in enumerate(result.methods):
         label, colour = f"{place + 1}  {shorten(method.name, 50)}", MEASURED if method.frontier else NEUTRAL
         if place in rows:
-            style = {"label": label if is_named else None, "markerfacecolor": colour if method.frontier else "white"}
-            centres[place + 1] = plot.mark(rows[place], colour, **style)
+            fill, name = colour if method.frontier else "white", label if is_named else None
+            centres[place + 1] = plot.mark(
+                rows[place], colour, faint_intervals=not is_named, label=name, markerfacecolor=fill
+            )
         elif is_named:
             plot.axes.plot([], [], "x", color=NEUTRAL, label=f"{label}: {'not run' if method.refused else 'diverged'}")
     if not is_named:
         absent = ranges(place + 1 for place in range(len(result.methods)) if place not in rows)
-        title = "The numbers are the table's" + (f". Diverged or not run: {absent}" if absent else "")
+        title = "The numbers are the table's, and filled dots are on the frontier"
+        title += f". Diverged or not run: {absent}" if absent else ""
         plot.axes.set_title(title, fontsize=10)
     if frontier := sorted(plot.place(*_point(row)) for place, row in rows.items() if result.methods[place].frontier):
         style = {"color": MEASURED, "alpha": 0.3, "linewidth": 3, "zorder": 1, "drawstyle": "steps-post"}
-        plot.axes.plot(*zip(*frontier, strict=True), label="frontier", **style)
+        gaps, deviations = zip(*frontier, strict=True)  # one that is not surely beaten may lie above the line
+        plot.axes.plot(gaps, list(accumulate(deviations, min)), label="least deviation within this gap", **style)
     if first.gap is not None:
         plot.mark_eps(result.config["eps"])
     plot.label(centres)

@@ -14,8 +14,8 @@ from ..._results.render import number
 from ..plotting import LARGEST, LOWER, MEASURED, NEUTRAL, UPPER, drawable, plain_log_ticks
 from ..wording import (
     THEORY,
-    difference,
     interval,
+    main_difference,
     meaning_of,
     quality_value,
     share_of_rows,
@@ -45,7 +45,7 @@ def _lead(result: Result) -> str:
 def _finding(result: Result) -> str:
     if result.status == "diverged":
         return "The runs diverged, so how far apart they end means nothing."
-    what = difference(result, _lead(result)) if result.measurable else "do not differ measurably"
+    what = main_difference(result, _lead(result)) if result.measurable else "do not differ measurably"
     if result.aggregate == "expectation" and result.deviation.low is None:
         subject, caveat = "The only two runs made", ""
     elif result.aggregate == "expectation":

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..._interfaces.study import Block, Grid, Picture
 from ..._measurement.result import Result
+from ..._measurement.spec import Spec
 from ..._results.base import StudyResult, flat_row
 from ..._results.codec import Record
 from ..plotting import LOWER, NEUTRAL, UPPER, Tradeoff, plain_log_ticks
@@ -101,6 +102,8 @@ def _conclusion(result: Tuning) -> str:
         found = (
             f"Met: the cheapest setting found for {goal} takes {first.oracle_calls} oracle calls, with {result._tuned}."
         )
+        if cheaper := len(result._passed_over):
+            found += f" Cheaper settings that passed once, but were not confirmed: {cheaper}. More runs may lower T."
         is_sampled = first.aggregate == "expectation"
         return found if is_sampled else f"{found} That is under the errors tried; the worst case may exceed the target."
     if first.status != "finished":
@@ -142,6 +145,9 @@ def _command(result: Tuning) -> str:
     replaced = {word.partition("=")[0] for word in result.choice.overrides}
     keys = {word: word.partition("=")[0] for word in result.overrides}
     own = [word for word, key in keys.items() if key not in replaced and key.partition(".")[0] != "study"]
+    for key in ("runs", "seed"):  # a call from Python has no command line to take them from
+        if key not in keys.values() and result.config[key] != getattr(Spec, key):
+            own.append(f"{key}={result.config[key]}")
     return shlex.join(["repro-framework", *own, *result.choice.overrides])
 
 

@@ -1,0 +1,127 @@
+"""What a reader sees first, on the terminal, in Markdown, in a plot and on the page."""
+
+import shlex
+import shutil
+from dataclasses import dataclass, field
+from html import unescape
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+from repro_framework import Algorithm, Picture, State, audit, compare, measure, tune
+from repro_framework._results.render import escape_markdown
+
+CHROMIUM = shutil.which("chromium")
+GRID = "gd,heavy_ball,adam,adagrad algo.step=0.003,0.01,0.03,0.1 oracle.sampling=replace,reshuffle"
+
+
+def opening(result):
+    return " ".join(str(result).split("\n\n")[0].split())
+
+
+def drawn(result):
+    (picture,) = (block for block in result._blocks(page=True) if isinstance(block, Picture))
+    picture.draw(figure := Figure())
+    return figure
+
+
+@pytest.fixture(scope="module")
+def many_entries():
+    return compare([GRID], T=427, eps=0.05, runs=8)
+
+
+def test_a_classifiers_report_opens_with_its_churn_and_has_no_theory():
+    result = measure(fn="logistic", oracle="minibatch", T=64, runs=8)
+    churn, text = result.metrics["churn"].value, str(result)
+    assert churn > 0
+    assert opening(result).startswith(f"On average, two runs give different labels to {100 * churn:.3g}% of the rows")
+    assert text.index("  churn ") < text.index("  parameter ")
+    assert not any(word in text for word in ("Theory", "bound", "score"))
+
+
+def test_runs_that_agree_on_every_label_are_not_called_identical():
+    runs = [{"predictions": np.array([0.1, 0.8]) + shift, "targets": [0, 1]} for shift in (0.0, 0.1)]
+    assert opening(audit(runs)).startswith("Two runs give every row the same label but differ by 0.1 (mean difference")
+    assert opening(audit([runs[0]] * 2)).startswith("Two runs give every row the same label, at a mean accuracy of 1")
+
+
+def test_an_adversarys_report_says_at_once_that_it_may_not_be_the_worst_case():
+    result = measure(fn="nonsmooth", oracle="nonstochastic", T=256, eps=0.25)
+    assert opening(result).endswith("No other error was tried, and one may do more.")
+    assert f"at least {result.bounds.lower:.4g} Theorem D.4" in " ".join(str(result).split())
+    assert "lower bound" not in str(result)
+
+
+def test_inaccurate_runs_are_called_so_in_the_opening_sentence():
+    assert "but they are not accurate" in opening(measure(fn="logistic", oracle="minibatch", T=2, runs=4, eps=1e-6))
+
+
+def test_a_winner_whose_accuracy_is_in_doubt_is_named_with_that_doubt():
+    methods, keys = ["gd algo.step=0.03,1e-6"], {"T": 100, "runs": 4}
+    gap = compare(methods, **keys).rows[0].gap
+    assert "the 95% interval of its gap" in opening(compare(methods, eps=(gap.value + gap.high) / 2, **keys))
+    assert "the 95% interval of its gap" not in opening(compare(methods, eps=1.01 * gap.high, **keys))
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled(Algorithm):
+    """Gradient descent with a factor for its step, held in an array."""
+
+    factor: np.ndarray = field(default_factory=lambda: np.ones(1))
+
+    def update(self, state, gradients, step_size):
+        return State(state.x - step_size * self.factor * gradients.sample().gradient(state.x))
+
+
+def test_two_entries_of_one_name_each_keep_their_warning():
+    result = compare([Scaled(factor=np.array([factor])) for factor in (1e-3, 1.0)], T=100, runs=4, eps=0.2)
+    assert result.methods[0].name == result.methods[1].name
+    assert [row.accurate for row in result.rows] == [False, True]
+    assert any(result.rows[0].warnings[0] in warning for warning in result.warnings)
+
+
+def test_tune_explains_each_cheaper_setting_that_lies_inside_both_limits():
+    result = tune(0.02, eps=0.02, runs=4, budget=2048, engine="array")
+    T = result.rows[0].config["T"]
+    inside = [trial for trial in result.trials if trial.deviation <= 0.02 and trial.gap <= 0.02 and trial.T < T]
+    marks = {line.get_label().split(",")[0]: len(line.get_xdata()) for line in drawn(result).axes[0].lines}
+    assert marks["passed here"] == sum(trial.rejected for trial in result.trials) > 0
+    assert marks["cheaper"] == sum(not trial.rejected for trial in inside) > 0
+    assert f"were not confirmed: {marks['cheaper']}." in opening(result)
+    (command,) = (line for line in str(result).splitlines() if "repro-framework" in line)
+    assert {"runs=4", "eps=0.02", f"T={T}"} <= set(shlex.split(command))
+
+
+def test_many_entries_are_numbered_in_the_plot_and_their_ties_are_counted(many_entries):
+    figure = drawn(many_entries)
+    assert len(figure.legends[0].texts) == 2
+    (edge,) = (line for line in figure.axes[0].lines if line.get_label().startswith("least deviation"))
+    for gap, least in zip(*edge.get_data(), strict=True):
+        assert least == min(row.deviation.value for row in many_entries.rows if row.gap.value <= gap)
+    ties = sum(pair.deviation == "tied" for pair in many_entries.pairs)
+    assert f"Of the 496 pairs, these cannot be told apart: {ties} in deviation" in str(many_entries)
+
+
+@pytest.mark.parametrize("text", ["<b>a&b</b>", "run*_*.npy", "<class 'float'>", "a|b", "[x](y)", "1. first", "# top"])
+def test_markdown_shows_a_users_text_as_it_is(text):
+    escaped = escape_markdown(text)
+    assert unescape(escaped) == text
+    assert not set(escaped) & set("<>*|[")
+    assert not escaped.startswith(("#", "1."))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not CHROMIUM, reason="chromium is not on the PATH")
+def test_no_table_is_cut_off_at_any_width(many_entries, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    cut_off = "[...document.querySelectorAll('html, .grid')].some(box => box.scrollWidth > box.clientWidth + 1)"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-background-networking"])
+        page = browser.new_page()
+        page.set_content((many_entries.save(tmp_path) / "report.html").read_text())
+        for width in (390, 600, 800, 920, 1000, 1280):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert not page.evaluate(cut_off), width
+        browser.close()
