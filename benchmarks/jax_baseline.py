@@ -1,5 +1,6 @@
 """The workloads as one would write them by hand in JAX and optax: float64, all runs in one jitted scan."""
 
+import sys
 from collections.abc import Callable
 
 import jax
@@ -14,7 +15,7 @@ def compile_workload(name: str, workload: dict) -> Callable[[], np.ndarray]:
     """A compiled function that returns each run's mean iterate."""
     builder = {"w1": _quadratic, "w2": _ladder, "w3": _sgd, "w4": _full_batch}[name[:2]]
     start, data, draw, gradient = builder(workload)
-    runs, T, optimizer = workload["runs"], workload["T"], optax.sgd(workload["algo"].step)
+    runs, T, optimizer = workload["runs"], workload["T"], _optimizer(workload["algo"])
     chunk = max(size for size in range(1, 65) if T % size == 0 and size <= max(1, T // 10))  # steps drawn at once
 
     def train(key, data):
@@ -34,6 +35,31 @@ def compile_workload(name: str, workload: dict) -> Callable[[], np.ndarray]:
     key, data = jax.random.key(0), jax.device_put(data)
     executable = jax.jit(train).lower(key, data).compile()
     return lambda: np.asarray(executable(key, data))
+
+
+def check_same_work(ours: np.ndarray, theirs: np.ndarray) -> None:
+    """The draws differ, so the clouds of outputs must agree in centre and spread, within five standard errors."""
+    squares = [np.square(cloud - cloud.mean(axis=0)).sum(axis=1) for cloud in (ours, theirs)]
+    spread_error = np.sqrt(sum(square.var() for square in squares) / len(ours))
+    centre_error = np.sqrt(sum(square.mean() for square in squares) / len(ours))
+    if abs(squares[0].mean() - squares[1].mean()) > 5 * spread_error:
+        sys.exit(f"The spreads differ: {squares[0].mean():.4g} and {squares[1].mean():.4g}.")
+    if np.linalg.norm(ours.mean(axis=0) - theirs.mean(axis=0)) > 5 * centre_error:
+        sys.exit("The mean outputs differ.")
+
+
+def _optimizer(algo):
+    match type(algo).__name__:
+        case "GradientDescent":
+            return optax.sgd(algo.step)
+        case "HeavyBall":
+            return optax.sgd(algo.step, momentum=algo.momentum)
+        case "Adam":
+            return optax.adam(algo.step, algo.beta1, algo.beta2, algo.epsilon)
+        case "Optimistic":  # optax's own treats the first step differently
+            return optax.GradientTransformation(
+                jnp.zeros_like, lambda g, last: (-algo.step * (g + algo.optimism * (g - last)), g)
+            )
 
 
 def _noise(d, delta):

@@ -1,11 +1,16 @@
 """The workloads that the speed benchmarks share, as arguments of `measure`. All output the mean iterate."""
 
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from repro_framework import Dataset, Table
-from repro_framework_plugins import BreastCancer, GradientDescent, Logistic, Minibatch, Quadratic
+from repro_framework_plugins import Adam, BreastCancer, GradientDescent, HeavyBall, Logistic, Minibatch, Quadratic
+
+sys.path.append(str(Path(__file__).parents[1] / "examples" / "plugin"))
+from repro_example_plugin import Optimistic
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +31,8 @@ def plain_logistic(data: Dataset) -> Logistic:
     return Logistic(data=data, l2=0.0, intercept=False)
 
 
-def _workload(fn: object, oracle: object, step: float, runs: int, T: int, **rest: float) -> dict:
-    algo = GradientDescent(step=step, output="mean")
+def _workload(fn: object, oracle: object, step: float, runs: int, T: int, method=GradientDescent, **rest) -> dict:
+    algo = method(step=step, output="mean")
     return dict(fn=fn, oracle=oracle, algo=algo, runs=runs, T=T, delta=0.1, metric="parameter", checkpoints=0, **rest)
 
 
@@ -35,8 +40,8 @@ def _quadratic(d: int) -> dict:
     return _workload(Quadratic(spectrum=np.linspace(0.1, 1, d)), "stochastic", 0.01, 256, 100_000)
 
 
-def _sgd(batch: int) -> dict:
-    return _workload(plain_logistic(BreastCancer(holdout=0)), Minibatch(batch=batch), 0.01, 256, 20_000)
+def _sgd(batch: int, method=GradientDescent, step: float = 0.01) -> dict:
+    return _workload(plain_logistic(BreastCancer(holdout=0)), Minibatch(batch=batch), step, 256, 20_000, method)
 
 
 WORKLOADS = {
@@ -44,6 +49,9 @@ WORKLOADS = {
     "w1_d16": _quadratic(16),
     "w2": _workload("nonsmooth", "stochastic", 1 / (0.05 * 2048), 64, 2048, eps=0.05),
     "w3_b1": _sgd(1),
+    "w3_momentum": _sgd(1, HeavyBall, 0.001),
+    "w3_adam": _sgd(1, Adam, 0.001),
+    "w3_plugin": _sgd(1, Optimistic),
     "w3_b32": _sgd(32),
     "w4": _workload(plain_logistic(Synthetic(holdout=0, standardize=False)), "stochastic", 1.0, 64, 100),
 }

@@ -10,11 +10,20 @@ The names below are the whole public API. The built-in components are in `repro_
 from ._conformance.suite import check
 from ._interfaces.algorithm import Algorithm, Gradients, Plan, Sample, State
 from ._interfaces.arrays import Array, namespace
+from ._interfaces.coordinate_method import CoordinateMethod
 from ._interfaces.dataset import Dataset, Table
 from ._interfaces.draw import Draw
 from ._interfaces.errors import ContractError, InputError
 from ._interfaces.fields import option
-from ._interfaces.function import Constants, FiniteSum, Function, FunctionClass, HardInstance, Predictor
+from ._interfaces.function import (
+    Constants,
+    FiniteSum,
+    Function,
+    FunctionClass,
+    HardInstance,
+    LinearFiniteSum,
+    Predictor,
+)
 from ._interfaces.metric import DeviationMetric, Outputs, View, squared_distance
 from ._interfaces.oracle import Oracle, Query, StatefulOracle
 from ._interfaces.setting import ErrorKind, Setting
@@ -54,6 +63,7 @@ __all__ = [
     "Certificate",
     "Constants",
     "ContractError",
+    "CoordinateMethod",
     "Dataset",
     "Design",
     "DeviationMetric",
@@ -70,6 +80,7 @@ __all__ = [
     "HardInstance",
     "Heading",
     "InputError",
+    "LinearFiniteSum",
     "Oracle",
     "Outputs",
     "Picture",

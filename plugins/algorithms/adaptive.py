@@ -1,11 +1,12 @@
 """Methods that scale each coordinate's step by the gradients seen in it. They are not linear in the gradients."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from repro_framework import Algorithm, Array, Constants, Gradients, Plan, Setting, State, namespace, option
+from repro_framework import Array, Constants, CoordinateMethod, Plan, Setting, State, namespace, option
 
 from .gradient_descent import descend
 
@@ -28,7 +29,7 @@ class AdagradState(State):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Adagrad(Algorithm):
+class Adagrad(CoordinateMethod):
     """AdaGrad: x <- x - step * g / sqrt(the sum of g^2 so far), in each coordinate."""
 
     epsilon: float = _epsilon()
@@ -41,10 +42,10 @@ class Adagrad(Algorithm):
     def init(self, x0: Array) -> State:
         return AdagradState(x0, namespace(x0).zeros_like(x0))
 
-    def update(self, state: AdagradState, gradients: Gradients, step_size: float) -> State:
-        gradient = gradients.sample().gradient(state.x)
-        squares = state.squares + gradient * gradient
-        return AdagradState(descend(state.x, precondition(gradient, squares, self.epsilon), step_size), squares)
+    def update_coordinates(self, state: AdagradState, gradient: Callable[[Array], Array], step_size: float) -> State:
+        g = gradient(state.x)
+        squares = state.squares + g * g
+        return AdagradState(descend(state.x, precondition(g, squares, self.epsilon), step_size), squares)
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,12 @@ class AdamState(State):
     mean: Array
     square: Array
     updates: int = 0
+    mean_weight: float = 0.0  # what the gradients' weights in `mean` add up to
+    square_weight: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Adam(Algorithm):
+class Adam(CoordinateMethod):
     """Adam: x <- x - step * (the running mean of g) / sqrt(that of g^2), both corrected for their start at 0."""
 
     beta1: float = option(0.9, "decay of the mean of g", minimum=0, below=1)
@@ -70,8 +73,12 @@ class Adam(Algorithm):
         zeros = namespace(x0).zeros_like(x0)
         return AdamState(x0, zeros, zeros)
 
-    def update(self, state: AdamState, gradients: Gradients, step_size: float) -> State:
-        gradient, t = gradients.sample().gradient(state.x), state.updates + 1
-        mean, square = ema(state.mean, gradient, self.beta1), ema(state.square, gradient * gradient, self.beta2)
-        direction = precondition(mean / (1 - self.beta1**t), square / (1 - self.beta2**t), self.epsilon)
-        return AdamState(descend(state.x, direction, step_size), mean, square, t)
+    def update_numbers(self, state: AdamState, step_size: float) -> Mapping[str, float]:
+        t = state.updates + 1
+        return {"updates": t, "mean_weight": 1 - self.beta1**t, "square_weight": 1 - self.beta2**t}
+
+    def update_coordinates(self, state: AdamState, gradient: Callable[[Array], Array], step_size: float) -> State:
+        g = gradient(state.x)
+        mean, square = ema(state.mean, g, self.beta1), ema(state.square, g * g, self.beta2)
+        direction = precondition(mean / state.mean_weight, square / state.square_weight, self.epsilon)
+        return replace(state, x=descend(state.x, direction, step_size), mean=mean, square=square)

@@ -1,12 +1,13 @@
 """Methods that repeat a share of their last move."""
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from repro_framework import Algorithm, Array, Constants, Gradients, Plan, Setting, State, option
+from repro_framework import Array, Constants, CoordinateMethod, Plan, Setting, State, option
 
 from .gradient_descent import descend
 
@@ -19,10 +20,11 @@ def extrapolate(x: Array, previous: Array, momentum: float) -> Array:
 class MomentumState(State):
     previous: Array
     updates: int = 0
+    momentum: float = 0.0  # of the latest step, where it changes from step to step
 
 
 @dataclass(frozen=True, kw_only=True)
-class HeavyBall(Algorithm):
+class HeavyBall(CoordinateMethod):
     """Polyak's momentum: x <- x - step * g(x) + momentum * (x - previous)."""
 
     momentum: float = option(0.9, "share of the last move that is repeated", minimum=0, below=1)
@@ -35,13 +37,13 @@ class HeavyBall(Algorithm):
     def init(self, x0: Array) -> State:
         return MomentumState(x0, x0)
 
-    def update(self, state: MomentumState, gradients: Gradients, step_size: float) -> State:
-        gradient = gradients.sample().gradient(state.x)
-        return MomentumState(descend(extrapolate(state.x, state.previous, self.momentum), gradient, step_size), state.x)
+    def update_coordinates(self, state: MomentumState, gradient: Callable[[Array], Array], step_size: float) -> State:
+        carried = extrapolate(state.x, state.previous, self.momentum)
+        return replace(state, x=descend(carried, gradient(state.x), step_size), previous=state.x)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Nesterov(Algorithm):
+class Nesterov(CoordinateMethod):
     """Nesterov's acceleration: y = x + momentum * (x - previous), then x <- y - step * g(y)."""
 
     momentum: float | None = option(None, "unset, (t - 1)/(t + 2) after t steps", minimum=0, below=1)
@@ -49,10 +51,13 @@ class Nesterov(Algorithm):
     def init(self, x0: Array) -> State:
         return MomentumState(x0, x0)
 
-    def update(self, state: MomentumState, gradients: Gradients, step_size: float) -> State:
+    def update_numbers(self, state: MomentumState, step_size: float) -> Mapping[str, float]:
         t = state.updates
-        y = extrapolate(state.x, state.previous, max(t - 1, 0) / (t + 2) if self.momentum is None else self.momentum)
-        return MomentumState(descend(y, gradients.sample().gradient(y), step_size), state.x, t + 1)
+        return {"updates": t + 1, "momentum": max(t - 1, 0) / (t + 2) if self.momentum is None else self.momentum}
+
+    def update_coordinates(self, state: MomentumState, gradient: Callable[[Array], Array], step_size: float) -> State:
+        y = extrapolate(state.x, state.previous, state.momentum)
+        return replace(state, x=descend(y, gradient(y), step_size), previous=state.x)
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class RegularizedState(State):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Regularized(Algorithm):
+class Regularized(CoordinateMethod):
     """Nesterov's method on f(x) + (strength/2)|x - x0|^2, where x0 is the run's own start.
 
     It is from Zhang, Yang, Karbasi and He, NeurIPS 2023.
@@ -95,11 +100,13 @@ class Regularized(Algorithm):
     def init(self, x0: Array) -> State:
         return RegularizedState(x0, x0, x0)
 
-    def update(self, state: RegularizedState, gradients: Gradients, step_size: float) -> State:
+    def update_coordinates(
+        self, state: RegularizedState, gradient: Callable[[Array], Array], step_size: float
+    ) -> State:
         assert self.momentum is not None
         y = extrapolate(state.x, state.previous, self.momentum)
-        gradient = gradients.sample().gradient(y) + self.strength * (y - state.x0)
-        return RegularizedState(descend(y, gradient, step_size), state.x, state.x0)
+        pulled = gradient(y) + self.strength * (y - state.x0)
+        return RegularizedState(descend(y, pulled, step_size), state.x, state.x0)
 
 
 def steps_to_guarantee(L: float, r: float, distance: float, delta: float) -> int:

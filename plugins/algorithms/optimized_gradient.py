@@ -1,10 +1,11 @@
 """The optimized gradient method of Kim and Fessler (2016)."""
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from repro_framework import Algorithm, Array, Constants, Gradients, Setting, State, option
+from repro_framework import Array, Constants, CoordinateMethod, Setting, State, option
 
 from .gradient_descent import descend
 
@@ -14,10 +15,11 @@ class OgmState(State):
     descended: Array  # the last plain gradient step's end
     theta: float = 1.0
     updates: int = 0
+    previous_theta: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ogm(Algorithm):
+class Ogm(CoordinateMethod):
     """Kim and Fessler's optimized gradient method: the least worst gap on smooth convex costs, with exact gradients.
 
     Its last step has a rule of its own, so the gap is the least only after `horizon` steps.
@@ -31,9 +33,12 @@ class Ogm(Algorithm):
     def init(self, x0: Array) -> State:
         return OgmState(x0, x0)
 
-    def update(self, state: OgmState, gradients: Gradients, step_size: float) -> State:
+    def update_numbers(self, state: OgmState, step_size: float) -> Mapping[str, float]:
         updates = state.updates + 1
         theta = (1 + math.sqrt(1 + (8 if updates == self.horizon else 4) * state.theta**2)) / 2
-        y = descend(state.x, gradients.sample().gradient(state.x), step_size)
-        x = y + (state.theta - 1) / theta * (y - state.descended) + state.theta / theta * (y - state.x)
-        return OgmState(x, y, theta, updates)
+        return {"updates": updates, "theta": theta, "previous_theta": state.theta}
+
+    def update_coordinates(self, state: OgmState, gradient: Callable[[Array], Array], step_size: float) -> State:
+        y, previous = descend(state.x, gradient(state.x), step_size), state.previous_theta
+        x = y + (previous - 1) / state.theta * (y - state.descended) + previous / state.theta * (y - state.x)
+        return replace(state, x=x, descended=y)

@@ -14,8 +14,6 @@ from .gradient_descent import GradientDescent
 class Paper(GradientDescent):
     """Gradient descent as the paper prescribes it for this kind of error and this class of cost."""
 
-    _compiled = GradientDescent._compiled
-
     @property
     def is_from_the_proofs(self) -> bool:
         return type(self) is Paper  # a subclass may have changed the rule

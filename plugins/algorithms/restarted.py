@@ -1,10 +1,11 @@
 """Restarted acceleration on a regularised cost. docs/acceleration.md proves its bound."""
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from repro_framework import Algorithm, Array, Constants, Gradients, Plan, Setting, State, option
+from repro_framework import Array, Constants, CoordinateMethod, Plan, Setting, State, option
 
 from .gradient_descent import descend
 from .momentum import distance_to_optimum
@@ -22,10 +23,13 @@ class RestartedState(State):
     z: Array
     x0: Array
     total: float = 0.0  # of this round's weights; 0 begins a round
+    weight: float = 0.0  # of the latest gradient
+    share: float = 0.0  # of that weight in the round's
+    restart: float = 1.0  # 1 in a round's first step, which moves z to x, and otherwise 0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Restarted(Algorithm):
+class Restarted(CoordinateMethod):
     """Acceleration on f(x) + (strength/2)|x - x0|^2, restarted before the gradients' errors can pile up."""
 
     strength: float | None = option(None, "of the pull to the start; unset, eps/R^2", above=0)
@@ -44,12 +48,16 @@ class Restarted(Algorithm):
     def init(self, x0: Array) -> State:
         return RestartedState(x0, x0, x0)
 
-    def update(self, state: RestartedState, gradients: Gradients, step_size: float) -> State:
+    def update_numbers(self, state: RestartedState, step_size: float) -> Mapping[str, float]:
         assert self.strength is not None
-        weight, z = next_weight(state.total), state.z if state.total else state.x
+        weight = next_weight(state.total)
         total = state.total + weight
-        y = state.x + weight / total * (z - state.x)
-        gradient = gradients.sample().gradient(y) + self.strength * (y - state.x0)
         is_last = self.strength * step_size * total >= ROUND_END
-        x, z = descend(y, gradient, step_size), descend(z, gradient, weight * step_size)
-        return RestartedState(x, z, state.x0, 0.0 if is_last else total)
+        restart = 0.0 if state.total else 1.0
+        return {"total": 0.0 if is_last else total, "weight": weight, "share": weight / total, "restart": restart}
+
+    def update_coordinates(self, state: RestartedState, gradient: Callable[[Array], Array], step_size: float) -> State:
+        z = state.restart * state.x + (1 - state.restart) * state.z
+        y = state.x + state.share * (z - state.x)
+        pulled = gradient(y) + self.strength * (y - state.x0)
+        return replace(state, x=descend(y, pulled, step_size), z=descend(z, pulled, state.weight * step_size))

@@ -41,7 +41,7 @@ class Instance(HardInstance):
     def sparse_form(self, gradient: Callable[..., int], *arguments: Any) -> dict[str, Any]:
         """What `_compiled` returns for an instance whose proof's error is `fresh_error`."""
         error = {"error": fresh_entries, "error_arguments": self._fresh_arguments()}
-        return {"loop": "sparse", "gradient": gradient, "arguments": arguments, **error}
+        return {"loop": "instance", "gradient": gradient, "arguments": arguments, **error}
 
     def _fresh_arguments(self) -> tuple[int, bool]:
         return self.start.shape[0], self.hard_for != "stochastic"

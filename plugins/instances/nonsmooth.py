@@ -136,7 +136,7 @@ class Plateau(Kinked):
         return self.offset
 
     def _compiled(self) -> dict[str, Any]:
-        form = {"loop": "sparse", "gradient": plateau_entries, "arguments": (self.n, self.eps, float(self.mu))}
+        form = {"loop": "instance", "gradient": plateau_entries, "arguments": (self.n, self.eps, float(self.mu))}
         return form | {"memory": 2 * self.n, "head": len(self.start) if self.mu else 0}
 
 

@@ -24,7 +24,8 @@ _SCALED = "The loss gets standardized targets. For the targets as they are, set 
 class LinearLoss(DataCost):
     """A linear model under a loss of your own: the cost is the mean of value(row @ w, target) + (l2/2)|w|^2.
 
-    A subclass defines `value` and `slope`, which work entry by entry. It may add fields, and set these attributes:
+    A subclass defines `value` and `slope`, which work entry by entry. It runs compiled if `slope` is plain arithmetic,
+    as for a CoordinateMethod. It may add fields, and set these attributes:
 
     classifies: the targets are two classes, given as -1 and 1, and a score above 0 predicts the second.
     scale_targets: `data.standardize` also scales the targets of a regression. Turn it off for counts.
@@ -84,6 +85,8 @@ class LinearLoss(DataCost):
 
 
 class _OwnLossModel(LinearModel):
+    slope = LinearModel.slope  # which tells that its gradient is still a LinearFiniteSum's
+
     def __init__(self, cost: LinearLoss, rows: Examples) -> None:
         # The built-in test of an optimum needs the loss's conjugate, and a loss that is never negative.
         loss = RowLoss(

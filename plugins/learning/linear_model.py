@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from repro_framework import Array, Dataset, Function, Table, namespace, option
+from repro_framework import Array, Dataset, Function, LinearFiniteSum, Table, namespace, option
 
 from . import losses, optimality, solvers, sparse_solvers
 from .coordinates import whiten
-from .data_cost import DataCost, RowModel, convex_constants, penalised
+from .data_cost import DataCost, RowModel, convex_constants
 from .datasets import BreastCancer, Diabetes, Examples, Task
 from .optimality import Dual, Proposal, first_optimal, unknown_note
 from .sparse_rows import is_sparse, scores_of, sum_of_rows
@@ -31,7 +31,7 @@ class RowLoss:
     bounded: bool = True
 
 
-class LinearModel(RowModel):
+class LinearModel(RowModel, LinearFiniteSum):
     def __init__(self, cost: DataCost, loss: RowLoss, rows: Examples) -> None:
         super().__init__(cost, rows)
         self.loss, self.start = loss, np.zeros(self.features.shape[1])
@@ -55,8 +55,11 @@ class LinearModel(RowModel):
     def row_losses(self, scores: Array, targets: Array) -> Array:
         return self.loss.value(namespace(scores), scores, targets)
 
+    def slope(self, scores: Array, targets: Array) -> Array:
+        return self.loss.slope(namespace(scores), scores, targets)
+
     def summed_gradient(self, x: Array, features: Array, targets: Array) -> Array:
-        slopes = self.loss.slope(namespace(x), self.scores(x, features), targets)
+        slopes = self.slope(self.scores(x, features), targets)
         if features.ndim == 2:
             return slopes @ features
         if features.shape[1] == 1 and not is_sparse(features):  # a stack of matrix products takes twice as long
@@ -65,10 +68,6 @@ class LinearModel(RowModel):
 
     def labels(self, x: Array) -> Array | None:
         return self.predictions(x) > 0 if self.loss.classifies else None
-
-    def _compiled(self) -> dict[str, Any]:
-        rows = {"features": self.features, "targets": self.targets, "l2": self.l2}
-        return {"loop": "linear", "slope": self.loss.slope, "penalised": penalised, **rows}
 
     def _proposals(self, table: Table) -> Iterator[Proposal]:
         if not is_sparse(table.features):

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ import numpy as np
 from .._interfaces.arrays import Array, HostArray, namespace
 from .._interfaces.errors import InputError
 from .._interfaces.function import Function
+from .kernels.cuda import OPTIONS, WARP, Launch
 
 _Function = TypeVar("_Function", bound=Function)
 
@@ -23,12 +25,13 @@ _CUPY_HINT = (
 
 @dataclass(frozen=True)
 class Backend:
-    """`mark` notes the moment at which the work queued so far ends, without waiting for it."""
+    """`mark` notes the moment at which the work queued so far ends, without waiting for it. A GPU can `launch`."""
 
     upload: Callable[[HostArray], Array]
     download: Callable[[Array], HostArray]
     mark: Callable[[], Any] = perf_counter
     seconds_between: Callable[[Any, Any], float] = lambda earlier, later: later - earlier
+    launch: Launch | None = None
 
     def place(self, f: _Function) -> _Function:
         """A copy of `f` whose NumPy attributes, and those of the functions that it holds, are on the device."""
@@ -74,7 +77,18 @@ def _cupy() -> Backend:
         later.synchronize()
         return float(cupy.cuda.get_elapsed_time(earlier, later)) / 1000
 
-    return Backend(cupy.asarray, cupy.asnumpy, mark, seconds_between)
+    return Backend(cupy.asarray, cupy.asnumpy, mark, seconds_between, _launch)
+
+
+def _launch(source: str, blocks: int, arguments: tuple[Any, ...]) -> None:
+    _raw_kernel(source)((blocks,), (WARP,), arguments)
+
+
+@lru_cache(maxsize=128)
+def _raw_kernel(source: str) -> Any:
+    import cupy
+
+    return cupy.RawKernel(source, "kernel", options=OPTIONS)
 
 
 class Stopwatch:

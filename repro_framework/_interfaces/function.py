@@ -73,6 +73,23 @@ class FiniteSum(Function):
         """Return the mean gradient at `x`, (runs, d), of the components that `rows` of shape (runs, batch) picks."""
 
 
+class LinearFiniteSum(FiniteSum):
+    """A finite sum whose i-th component has the gradient slope(features[i] @ x, targets[i]) * features[i] + l2 * x.
+
+    Saying so lets it run compiled. `features` is an array or a CSR array of shape (terms, d), `targets` has shape
+    (terms,), and `l2` is a number. A subclass that does not define `slope` itself may have changed the gradient,
+    and runs on the array engine.
+    """
+
+    features: Array
+    targets: Array
+    l2: float
+
+    @abstractmethod
+    def slope(self, scores: Array, targets: Array) -> Array:
+        """Return the loss's derivative at each of the `scores`, entry by entry. `targets` broadcasts against them."""
+
+
 class Predictor(Function):
     """A cost whose points are models that can be tried on examples."""
 

@@ -59,7 +59,7 @@ def chunks(runs: int, size: int) -> Iterator[slice]:
 def in_chunks(engine: Engine, problem: Problem, backend: Backend, runs: int) -> Engine:
     """The engine for a measurement of so many `runs`."""
     size = runs_stepped_together(problem.oracle, problem.function, runs)
-    return engine if size == runs else Engine(engine.name, partial(_simulate, engine, problem, backend, size))
+    return engine if size == runs else replace(engine, simulate=partial(_simulate, engine, problem, backend, size))
 
 
 def _simulate(

@@ -118,8 +118,7 @@ def warnings_about(result: Result, problem: Problem, values: HostArray) -> Itera
 
 def notes_about(result: Result, problem: Problem) -> Iterator[str]:
     yield from problem.function.notes
-    if result.config["engine"] == "compiled" and result.engine != "compiled":
-        yield "The compiled engine does not cover this combination, so the array engine ran it."
+    yield from result.notes
     if result.oracle_calls < FULL_USE * problem.setting.T:
         yield f"The method used {result.oracle_calls} of the T={problem.setting.T} oracle calls."
     if result.optimum is None:

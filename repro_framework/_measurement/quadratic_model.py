@@ -5,12 +5,14 @@ its output. A constant bias then gives |sum of h_k|, and the signs of the h_k gi
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from .._engine.backend import NUMPY
-from .._engine.compiled.program import is_plain_descent
-from .._engine.loop import simulate
+from .._engine.choice import choose_engine
+from .._engine.compiled.rule import is_plain_descent
+from .._engine.loop import Callbacks
 from .._engine.problem import Batch, Problem, SignSchedule
 from .._engine.streams import Streams
 from .._interfaces.arrays import Array, HostArray
@@ -32,8 +34,11 @@ class Guess:
     signs: HostArray
 
 
-def guesses(problem: Problem, point: HostArray, first: HostArray, slots: HostArray) -> list[Guess]:
-    """The best constant error on the model around `point`, and the best varying one if that does more."""
+def guesses(problem: Problem, point: HostArray, first: HostArray, slots: HostArray, engine: str) -> list[Guess]:
+    """The best constant error on the model around `point`, and the best varying one if that does more.
+
+    `engine` is the key's value. The model may compile where the cost itself does not.
+    """
     curvatures, vectors = _eigenpairs(problem, point, first)
     constant = np.ones(slots.max() + 1)
     if is_plain_descent(problem) and problem.plan.steps.min() >= 0 and problem.plan.steps.max() * curvatures[-1] <= 1:
@@ -42,7 +47,7 @@ def guesses(problem: Problem, point: HostArray, first: HostArray, slots: HostArr
     affordable = max(_FEWEST_CURVATURES, _MODEL_WORK // (problem.setting.updates * len(constant)))
     chosen = np.linspace(0, len(curvatures) - 1, min(affordable, len(curvatures))).round().astype(int)
     try:
-        responses = _responses(problem, curvatures[chosen], slots)
+        responses = _responses(problem, curvatures[chosen], slots, engine)
     except Exception:  # a method need not run on a made-up cost, and the search goes on from random directions
         return []
     found = [Guess(vectors[chosen[np.abs(responses.sum(axis=0)).argmax()]], constant)]
@@ -86,7 +91,7 @@ def _eigenpairs(problem: Problem, point: HostArray, first: HostArray) -> tuple[H
     return curvatures, coordinates.T @ basis[:count]
 
 
-def _responses(problem: Problem, curvatures: HostArray, slots: HostArray) -> HostArray:
+def _responses(problem: Problem, curvatures: HostArray, slots: HostArray, engine: str) -> HostArray:
     """The output for a unit error in each slot alone (the rows), at each curvature (the columns)."""
     count, at_start = slots.max() + 1, problem.setting.error == "init"
     model = replace(
@@ -95,8 +100,10 @@ def _responses(problem: Problem, curvatures: HostArray, slots: HostArray) -> Hos
         oracle=_UnitError(at_start=at_start),
         plan=replace(problem.plan, radius=None),
     )
-    batch = Batch(np.ones(count), Streams({}, 0, (), 0, NUMPY), schedule=SignSchedule(slots, np.eye(count)))
-    return np.nan_to_num(simulate(model, batch).outputs, nan=1e150, posinf=1e150, neginf=-1e150)
+    directions, schedule = np.ones((count, len(curvatures))), SignSchedule(slots, np.eye(count))
+    batch = Batch(np.ones(count), Streams({}, 0, (), 0, NUMPY), directions, schedule)
+    outputs = choose_engine(engine, model, NUMPY, count).simulate(batch, Callbacks()).outputs
+    return np.nan_to_num(outputs, nan=1e150, posinf=1e150, neginf=-1e150)
 
 
 class _Parabolas(Function):
@@ -108,6 +115,9 @@ class _Parabolas(Function):
 
     def gradient(self, x: Array) -> Array:
         return self.curvatures * x
+
+    def _compiled(self) -> dict[str, Any]:
+        return {"loop": "separable", "slope": np.multiply, "coefficients": self.curvatures}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,3 +132,6 @@ class _UnitError(Oracle):
 
     def gradient(self, f: Function, x: Array, query: Query) -> Array:
         return f.gradient(x) if self.at_start else f.gradient(x) + query.sign
+
+    def _compiled(self, f: Function) -> dict[str, Any]:
+        return {} if self.at_start else {"push": lambda delta, sign, unit: sign * unit}

@@ -79,7 +79,7 @@ def _measure_cost(spec: Spec, problem: Problem, backend: Backend, progress: Prog
         )
     elif wants_search(problem):
         engine = engine_for(searched=True)
-        found = search(problem, spec.seed, engine, backend, progress)
+        found = search(problem, spec, engine, backend, progress)
         tried += [measure(engine, error) for error in found.errors]
         seconds = found.seconds
         if not found.settled:
@@ -95,7 +95,7 @@ def _measure_cost(spec: Spec, problem: Problem, backend: Backend, progress: Prog
 
 @dataclass(frozen=True)
 class _Measured:
-    """The runs under one error. `result` lacks its bounds, warnings and notes, and `values` are the runs' costs."""
+    """The runs under one error. `result` is not yet judged, and `values` are the runs' costs."""
 
     result: Result
     values: HostArray
@@ -133,6 +133,7 @@ def _measure_error(
         observed_delta=done.observed_delta,
         run_seconds=done.seconds,
         engine=engine.name,
+        notes=engine.notes,
         config=to_config(spec),
         title=title(spec),
         description=describe(spec, problem, comparison, error),

@@ -15,10 +15,12 @@ from .._engine.backend import Backend
 from .._engine.choice import Engine
 from .._engine.loop import Callbacks, SimulationResult
 from .._engine.problem import Batch, Problem, SignSchedule
-from .._engine.streams import Streams, generator
+from .._engine.seeding import generator
+from .._engine.streams import Streams
 from .._interfaces.arrays import HostArray
 from .adversary import Error, work_of_a_run
 from .quadratic_model import Guess, guesses, helpful_signs
+from .spec import Spec
 
 _RANDOM_STARTS = 4  # a single one can linger near the second-best direction and stop there
 _GROWTH = 2e-4  # the relative gain of a round that counts as growing
@@ -73,16 +75,16 @@ class _Candidate:
 
 
 def search(
-    problem: Problem, seed: int, engine: Engine, backend: Backend, progress: Callable[[str, float], None]
+    problem: Problem, spec: Spec, engine: Engine, backend: Backend, progress: Callable[[str, float], None]
 ) -> Search:
-    runs = _Runs(problem, seed, engine, backend, progress)
+    runs = _Runs(problem, spec.seed, engine, backend, progress)
     d, at_start = len(problem.function.start), problem.setting.error == "init"
-    random = np.stack([generator(seed, start, "search").standard_normal(d) for start in range(_RANDOM_STARTS)])
+    random = np.stack([generator(spec.seed, start, "search").standard_normal(d) for start in range(_RANDOM_STARTS)])
     random /= np.linalg.norm(random, axis=1, keepdims=True)
     exact = runs.simulate(np.zeros(1), random[:1])
     runs.slots = slots = _slots(1 if at_start else max(1, exact.evaluations))
 
-    starts = guesses(problem, exact.outputs[0], random[0], slots)
+    starts = guesses(problem, exact.outputs[0], random[0], slots, spec.engine)
     starts += [Guess(direction, np.ones(slots.max() + 1)) for direction in random]
     candidates = [_Candidate.of(guess) for guess in starts]
     runs.climb(candidates, keep=0 if at_start else runs.left // 3)

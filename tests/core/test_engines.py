@@ -7,22 +7,23 @@ import textwrap
 from dataclasses import dataclass, replace
 from itertools import product
 
-import numba
 import numpy as np
 import pytest
 from backend_cases import name
-from hypothesis import given
+from engine_cases import METHODS, assert_engines_agree, quadratic, regression, spec
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 import repro_framework_plugins as built_in
-from repro_framework import Setting, State, measure
+from repro_framework import InputError, Setting, State, measure
 from repro_framework._engine.compiled import driver
 from repro_framework._engine.compiled.program import program_of
+from repro_framework._engine.kernels.values import NotCompilable
 from repro_framework._measurement.adversary import brings_a_proof
 from repro_framework._measurement.preparation import prepare
 from repro_framework._measurement.run import run
 from repro_framework._measurement.search import search
-from repro_framework._measurement.spec import spec_of
 from repro_framework._registry import installed
 from repro_framework_plugins import GradientDescent, Init, Minibatch, NonsmoothSc, Paper, Quadratic
 from repro_framework_plugins.instances.nonsmooth import Ladder
@@ -31,20 +32,11 @@ SPECTRUM = Quadratic(spectrum=(0.0, 0.3, 1.0))
 SLOWLY = GradientDescent(step=0.01, output="mean")
 
 
-def spec(fn, oracle, algo="paper", **rest):
-    return spec_of(fn=fn, oracle=oracle, algo=algo, **{"T": 150, "runs": 5, "delta": 0.05, "checkpoints": 3} | rest)
-
-
-def assert_engines_agree(case):
-    reference, compiled = (run(replace(case, engine=engine)) for engine in ("array", "compiled"))
-    assert (reference.engine, compiled.engine) == ("array", "compiled")
-    scale = np.abs(reference.outputs).max()
-    np.testing.assert_allclose(compiled.outputs, reference.outputs, rtol=0, atol=1e-12 * scale)
-    np.testing.assert_allclose(compiled.curves.gap, reference.curves.gap, rtol=1e-9, atol=1e-12)
-    assert compiled.observed_delta == pytest.approx(reference.observed_delta, rel=1e-9, abs=1e-12)
-    for field in ("oracle_calls", "bounds", "accurate"):
-        assert getattr(compiled, field) == getattr(reference, field)
-    assert compiled.curves.calls == reference.curves.calls
+def sparse_rows(cost=built_in.Logistic, index=np.int32, **keys):
+    rng = np.random.default_rng(0)
+    table = sparse.random_array((60, 45), density=0.08, format="csr", rng=rng)
+    table = sparse.csr_array((table.data, table.indices.astype(index), table.indptr.astype(index)), shape=table.shape)
+    return cost(data=built_in.Arrays(X=table, y=rng.integers(2, size=60)), **keys)
 
 
 ONE_OF_EACH_LOOP = [
@@ -54,11 +46,44 @@ ONE_OF_EACH_LOOP = [
     spec("nonsmooth", "init"),
     spec(NonsmoothSc(mu=0.3), "nonstochastic"),
     spec(NonsmoothSc(mu=0.3), "init"),
+    spec(sparse_rows(), Minibatch(batch=3), SLOWLY),
+    spec(sparse_rows(), "minibatch", built_in.Adam()),
 ]
 
 
 @pytest.mark.parametrize("case", ONE_OF_EACH_LOOP, ids=name)
 def test_the_engines_agree(case):
+    assert_engines_agree(case)
+
+
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: method.__name__)
+def test_every_method_with_a_rule_runs_compiled(method):
+    assert len(METHODS) >= 9
+    assert_engines_agree(spec(Quadratic(spectrum=(0.1, 0.3, 1.0)), "stochastic", method(), T=60))
+    assert_engines_agree(spec("logistic", "minibatch", method(), T=60))
+
+
+@settings(max_examples=12)
+@given(st.integers(1, 70), st.sampled_from([0, 1, 2, 5, 8, 70]), st.integers(2, 21), st.sampled_from([None, 0.2]))
+def test_no_size_falls_between_the_vectors_or_the_tiles(d, batch, runs, radius):
+    problem = (regression(d), Minibatch(batch=batch)) if batch else (quadratic(d), "stochastic")
+    assert_engines_agree(spec(*problem, built_in.Nesterov(step=0.003, radius=radius, output="mean"), T=40, runs=runs))
+
+
+@pytest.mark.parametrize(
+    ("keys", "batch", "algo"),
+    [
+        ({"l2": 0.0, "index": np.int64}, 1, GradientDescent(step=0.5, output="last")),
+        ({"l2": 0.5}, 4, GradientDescent(step=0.5, output="mean")),  # the scale is often folded in
+        ({"l2": 2.0}, 2, GradientDescent(step=0.5, output="mean")),  # each step takes the scale to 0
+        ({"l2": 2.0}, 2, GradientDescent(step=0.7, output="mean")),  # and here below it
+        ({"cost": built_in.Hinge}, 3, GradientDescent(step=0.3, output="mean", radius=0.4)),
+        ({"cost": built_in.LeastSquares, "intercept": False}, 1, Paper()),
+    ],
+)
+def test_descent_on_sparse_rows_touches_only_their_entries_and_agrees(keys, batch, algo):
+    case = spec(sparse_rows(**keys), Minibatch(batch=batch), algo, T=1500)
+    assert program_of(prepare(case)[0]).is_lazy
     assert_engines_agree(case)
 
 
@@ -91,6 +116,7 @@ def test_the_engines_agree_on_every_combination_that_both_can_run(fn, monkeypatc
     monkeypatch.setattr("repro_framework._measurement.run.search", search_once)
     oracles = [*installed().options("oracle"), Init(random=True), Minibatch(batch=6, sampling="reshuffle")]
     algos = [Paper(), GradientDescent(step=0.01, output="last", radius=0.05), replace(SLOWLY, full_batch=True)]
+    algos += [method() for method in METHODS if not issubclass(method, GradientDescent)]
     compared = 0
     for oracle, algo in product(oracles, algos):
         case = spec(fn, oracle, algo, T=60, delta=None)
@@ -98,12 +124,15 @@ def test_the_engines_agree_on_every_combination_that_both_can_run(fn, monkeypatc
         if brings_a_proof(problem.function, problem.setting):  # a searched error has no sparse loop
             case = replace(case, oracle=replace(case.oracle, adversary="proof"))
         searched.clear()
-        if algo.full_batch:
+        if algo.takes_full_gradients:
             case = replace(case, T=3 * prepare(replace(case, algo=Paper()))[0].setting.full_cost)
-        if program_of(prepare(case)[0]):
-            print(case)
-            assert_engines_agree(case)
-            compared += 1
+        try:
+            program_of(prepare(case)[0])
+        except (NotCompilable, InputError):  # some methods refuse a cost that is not smooth
+            continue
+        print(case)
+        assert_engines_agree(case)
+        compared += 1
     covered = ("smooth", "nonsmooth", "nonsmooth_sc", "quadratic", "logistic", "hinge", "least_squares", "absolute")
     assert bool(compared) == (fn in (*covered, "multiscale"))
 
@@ -113,9 +142,19 @@ def test_the_number_of_threads_changes_no_bit(case, monkeypatch):
     monkeypatch.setattr(driver, "_WORTH_THREADS", 0)
     found = set()
     for threads in (1, 2, 3):
-        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        monkeypatch.setenv("NUMBA_NUM_THREADS", str(threads))
         found.add(run(replace(case, engine="compiled", runs=37)).outputs.tobytes())
     assert len(found) == 1
+
+
+@pytest.mark.parametrize("oracle", ["nonstochastic", "init"])
+def test_a_search_finds_the_same_error_without_the_array_engine(oracle, monkeypatch):
+    case = spec(Quadratic(spectrum=(0.3, 1.0)), oracle, built_in.HeavyBall(step=1.5), T=40)
+    expected = run(replace(case, engine="array"))
+    monkeypatch.setattr("repro_framework._engine.choice.simulate", lambda *arguments: pytest.fail("the array engine"))
+    found = run(replace(case, engine="compiled"))
+    assert found.adversary == expected.adversary == {"nonstochastic": "varying", "init": "start"}[oracle]
+    assert found.errors_tried == pytest.approx(expected.errors_tried, rel=1e-9)
 
 
 def test_a_run_is_the_same_whatever_the_other_runs_and_the_checkpoints():
@@ -181,20 +220,21 @@ def test_the_default_measurement_never_loads_the_compiler(tmp_path):
 @pytest.mark.slow
 def test_the_cache_is_used_never_stale_and_never_in_the_way(tmp_path):
     cost = """
-        from formula import slope
+        from formula import error
         from repro_framework import measure
         from repro_framework._engine.compiled.jit import _loops
-        from repro_framework_plugins import GradientDescent, quadratic
+        from repro_framework_plugins import GradientDescent
+        from repro_framework_plugins.oracles import inexact
 
-        quadratic.diagonal_slope = slope
+        inexact.signed_error = error
         gd = GradientDescent(step=0.125, output="last")
-        result = measure(fn=quadratic.Quadratic(spectrum=[1]), oracle="exact", algo=gd, T=1, engine="compiled")
-        print(result.engine, result.outputs[0, 0], sum(len(loop.stats.cache_hits) for loop in _loops.values()))
+        result = measure(fn="nonsmooth", algo=gd, T=1, delta=1, engine="compiled")
+        print(result.engine, 1 - abs(result.outputs[0, 0]), sum(len(loop.stats.cache_hits) for loop in _loops.values()))
     """
 
     def after_writing(factor, inner):
         (tmp_path / "formula.py").write_text(
-            f"from inner import scale\nFACTOR = {factor}\ndef slope(x, a):\n    return FACTOR * scale(a) * x\n"
+            f"from inner import scale\nFACTOR = {factor}\ndef error(a, b, c):\n    return FACTOR * scale(a)\n"
         )
         (tmp_path / "inner.py").write_text(f"def scale(a):\n    return {inner} * a\n")
         return python(textwrap.dedent(cost), tmp_path)

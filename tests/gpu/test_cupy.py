@@ -2,6 +2,7 @@
 
 import pytest
 from backend_cases import SPECS, assert_agrees_with_numpy, name
+from engine_cases import DRAWS, GPU_CASES, assert_draws_are_numpys, assert_engines_agree
 
 from repro_framework import InputError, measure
 from repro_framework._engine.backend import load_backend
@@ -19,6 +20,16 @@ def test_every_combination_agrees_with_numpy(gpu):
     for spec in SPECS:
         print(name(spec))
         assert_agrees_with_numpy(spec, gpu)
+
+
+@pytest.mark.parametrize("draw", DRAWS, ids=str)
+def test_the_card_draws_numpys_numbers(gpu, draw):
+    assert_draws_are_numpys(draw, gpu)
+
+
+@pytest.mark.parametrize("case", GPU_CASES, ids=name)
+def test_the_kernel_agrees_with_the_array_engine(gpu, case):
+    assert_engines_agree(case, gpu)
 
 
 @pytest.mark.usefixtures("gpu")

@@ -1,7 +1,7 @@
 """An oracle, a cost, a method and a metric for repro_framework, with a bound, a study and a preset."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,7 +58,7 @@ class WithGradient(rf.State):
 
 
 @dataclass(frozen=True)
-class Optimistic(rf.Algorithm):
+class Optimistic(rf.CoordinateMethod):
     """Optimistic descent: x <- x - step * (g + optimism * (g - previous g))."""
 
     optimism: float = rf.option(0.25, "how far the gradient is extrapolated", minimum=0, maximum=1)
@@ -66,8 +66,10 @@ class Optimistic(rf.Algorithm):
     def init(self, x0: rf.Array) -> rf.State:
         return WithGradient(x0, 0 * x0)
 
-    def update(self, state: WithGradient, gradients: rf.Gradients, step_size: float) -> rf.State:
-        g = gradients.sample().gradient(state.x)
+    def update_coordinates(
+        self, state: WithGradient, gradient: Callable[[rf.Array], rf.Array], step_size: float
+    ) -> rf.State:
+        g = gradient(state.x)
         return WithGradient(state.x - step_size * (g + self.optimism * (g - state.gradient)), g)
 
 

@@ -1,1 +1,1 @@
-"""The compiled engine: Numba loops around the formulas of the built-in components. Only `program` needs no Numba."""
+"""The compiled engine: loops for the CPU and the GPU, written around the recorded formulas of a problem's parts."""

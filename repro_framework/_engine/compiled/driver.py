@@ -1,109 +1,93 @@
 """One pass of the compiled engine. Each thread has a range of the runs, and they meet wherever something is watched."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import pairwise
 
-import numba
 import numpy as np
 
-from ..backend import NUMPY, Stopwatch
+from ..._interfaces.arrays import HostArray
+from ..._interfaces.errors import InputError
+from ..backend import Backend, Stopwatch
 from ..gradients import CountedGradients
 from ..loop import Callbacks, SimulationResult
-from ..problem import Batch, Problem
-from ..streams import Streams
-from .dense import DenseLoop
-from .draws import Blocks, NormalBlocks, prepare_normals
-from .program import Loop, Program, Sparse
-from .sparse import SparseLoop
+from ..problem import Batch
+from .cpu_loop import CpuLoop
+from .gpu_loop import GpuLoop
+from .lazy_loop import LazyLoop
+from .loop import Advance, Loop
+from .program import Program
 
-_STRETCH = 10**8  # the work between looks at the progress bar and at Ctrl-C
-_WORTH_THREADS = 3 * 10**5  # the least work that gains from waking them
+_STRETCH, _GPU_STRETCH = 2 * 10**8, 2 * 10**10  # the work between looks at the progress bar and at Ctrl-C
+_WORTH_THREADS = 10**6  # the least work that gains from waking them
 
 
 @np.errstate(all="ignore")  # divergence is a finding, reported from the outputs
-def simulate_compiled(program: Program, problem: Problem, batch: Batch, callbacks: Callbacks) -> SimulationResult:
+def simulate_compiled(program: Program, backend: Backend, batch: Batch, callbacks: Callbacks) -> SimulationResult:
+    problem, runs = program.problem, len(batch.signs)
     updates, watched = problem.setting.updates, callbacks.watched(problem.setting.updates)
-    cost = problem.oracle.full_cost(problem.function) if program.full_batch else 1
-    clock = Stopwatch(NUMPY)
-    gradients = CountedGradients(problem, problem.function, batch, NUMPY, watched, clock)
-    loop = (SparseLoop if isinstance(program.cost, Sparse) else DenseLoop)(program, problem, batch, gradients.start())
-    stretch = max(1, _STRETCH // (loop.work * len(batch.signs)))
-    stops = {
-        *range(0, updates, stretch),
-        updates,
-        *callbacks.checkpoints,
-        *watched,
-        *(update + 1 for update in watched),
-    }
+    cost = problem.oracle.full_cost(problem.function) if program.method.takes_full_gradients else 1
+    weights = np.zeros(updates) if problem.plan.weights is None else problem.plan.weights
+    earlier = np.cumulative_sum(weights, dtype=float, include_initial=True)
+    clock = Stopwatch(backend)
+    gradients = CountedGradients(problem, backend.place(problem.function), batch, backend, watched, clock)
+    loop = _loop(program, backend, batch, backend.download(gradients.start()), clock)
+    stretch = max(1, (_GPU_STRETCH if backend.launch else _STRETCH) // (loop.work * runs))
+    stops = {*range(0, updates, stretch), updates, *callbacks.checkpoints, *watched, *(at + 1 for at in watched)}
 
-    with _threads(loop, program, problem, batch, clock) as advance:
+    with _threads(loop, runs, 1 if backend.launch else min(runs, thread_count()), clock) as advance:
         for first, end in pairwise(sorted(stops)):
             if first in watched:
                 with clock.paused():
                     squared_errors = loop.watch_error()
-            advance(first, end)
+            advance(first, end, first in watched)
             with clock.paused():
                 if first in watched:
                     gradients.note_errors(squared_errors())
                 if end in callbacks.checkpoints:
-                    callbacks.observe(end * cost, loop.outputs(loop.plan.earlier[end]))
+                    callbacks.observe(end * cost, loop.outputs(float(earlier[end])))
                 callbacks.progress(end / updates)
 
-    outputs = loop.outputs(loop.plan.earlier[updates])
-    seconds = clock.seconds
-    projected = bool(loop.runs.projected.any())
-    return SimulationResult(outputs, updates * cost, updates, gradients.error_squares(), projected, seconds)
+    outputs = loop.outputs(float(earlier[updates]))
+    seconds, errors = clock.seconds, gradients.error_squares()
+    return SimulationResult(backend.download(outputs), updates * cost, updates, errors, loop.projected, seconds)
+
+
+def thread_count() -> int:
+    """Numba's variable holds for every compiled loop."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    wanted = os.environ.get("NUMBA_NUM_THREADS", "").strip() or str(cores)
+    if not wanted.isdecimal() or int(wanted) < 1:
+        raise InputError(f"NUMBA_NUM_THREADS is {wanted!r}. Set it to a whole number from 1 up, or unset it.")
+    return int(wanted)
+
+
+def _loop(program: Program, backend: Backend, batch: Batch, x0: HostArray, clock: Stopwatch) -> Loop:
+    if backend.launch:
+        return GpuLoop(program, batch, x0, backend)
+    if program.shape.cost == "instance":
+        with clock.paused():
+            from .instance_loop import InstanceLoop  # which imports Numba
+
+        return InstanceLoop(program, batch, x0)
+    return (LazyLoop if program.is_lazy else CpuLoop)(program, batch, x0)
 
 
 @contextmanager
-def _threads(
-    loop: Loop, program: Program, problem: Problem, batch: Batch, clock: Stopwatch
-) -> Iterator[Callable[[int, int], None]]:
-    """A function that takes all runs from one update to another."""
-    runs = len(batch.signs)
-    threads = min(runs, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    if program.noise:
-        with clock.paused():
-            prepare_normals()
-    edges = [runs * thread // threads for thread in range(threads + 1)]
-    workers = [_ThreadRuns(loop, program, problem, batch, slice(*pair)) for pair in pairwise(edges)]
+def _threads(loop: Loop, runs: int, threads: int, clock: Stopwatch) -> Iterator[Advance]:
+    """A function that advances all runs."""
     with clock.paused():
-        workers[0].run_kernel(0, 0, 0)  # no update, but it compiles
+        workers = [loop.worker(range(runs * at // threads, runs * (at + 1) // threads)) for at in range(threads)]
 
-    def advance(first: int, end: int) -> None:
+    def advance(first: int, end: int, watched: bool) -> None:
         shared = (end - first) * runs * loop.work >= _WORTH_THREADS
-        others = [pool.submit(worker.advance, first, end) for worker in workers[1:] if shared]
+        others = [pool.submit(worker, first, end, watched) for worker in workers[1:] if shared]
         for worker in workers[:1] if shared else workers:
-            worker.advance(first, end)
+            worker(first, end, watched)
         for other in others:
             other.result()
 
     with ThreadPoolExecutor(threads) as pool:
         yield advance
-
-
-class _ThreadRuns:
-    """One thread's runs, with their draws."""
-
-    def __init__(self, loop: Loop, program: Program, problem: Problem, batch: Batch, rows: slice) -> None:
-        assert isinstance(batch.draws, Streams)
-        self._loop, self._runs = loop, type(loop.runs)(*(array[rows] for array in loop.runs))
-        draws = problem.oracle.draws(problem.function)
-        used = [name for name, draw in draws.items() if not draw.once and (program.batch or not draw.count)]
-        draw, generators = (draws[used[0]], batch.draws.generators[used[0]][rows]) if used else (None, [])
-        size, width, samples = loop.plan.dimension, len(loop.plan.centre), len(loop.plan.steps)
-        if program.noise:
-            self._blocks: Blocks = NormalBlocks(size, width, generators, samples)
-        else:
-            self._blocks = Blocks(draw, generators, samples)
-
-    def advance(self, first: int, end: int) -> None:
-        while first < end:
-            at, count = self._blocks.take(end - first)
-            self.run_kernel(first, count, at)
-            first += count
-
-    def run_kernel(self, first: int, count: int, at: int) -> None:
-        self._loop.kernel(self._runs, self._loop.plan, first, count, self._blocks.numbers, at, self._loop.data)

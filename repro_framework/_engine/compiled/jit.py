@@ -39,17 +39,17 @@ class _ForgivingCache(FunctionCache):
             super().save_overload(*arguments)  # type: ignore[no-untyped-call]
 
 
-def compiled(loop: Callable[..., Any], *, counts_references: bool = False) -> Any:
-    """`loop`, compiled on its first call. Counting references costs time, and only lists and new arrays need it."""
+def compiled(loop: Callable[..., Any]) -> Any:
+    """`loop`, compiled on its first call. It counts no references, so it can make no list or array."""
     reached = list(_dependencies(loop, set()))
     code = [_fingerprint(item) for item in reached]
-    name = hashlib.sha256(repr([code, counts_references, get_host_cpu_name()]).encode()).hexdigest()[:20]
+    name = hashlib.sha256(repr([code, get_host_cpu_name()]).encode()).hexdigest()[:20]
     if name not in _loops:
         for item in reached[1:]:
             if isinstance(item, FunctionType):
                 _register(item)
         loop.__qualname__ = f"{loop.__name__}_{name}"
-        options: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": counts_references}
+        options: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
         _loops[name] = numba.njit(nogil=True, **options)(loop)
         with suppress(RuntimeError):  # there is no folder to write to
             _loops[name]._cache = _ForgivingCache(loop)  # type: ignore[no-untyped-call]

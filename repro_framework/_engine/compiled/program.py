@@ -1,116 +1,190 @@
-"""Which problems the compiled engine can run, what that would save, and what the driver needs of a loop.
+"""Which problems the compiled engine can run, as what, and what that would save.
 
-A built-in component takes part through a private method `_compiled`, which returns its formulas and data by
-keyword, or None. Only a class's own method counts: a subclass may have changed the rule that it describes.
+Methods and linear models take part through CoordinateMethod and LinearFiniteSum. The built-in oracles, quadratics and
+hard instances have a private method `_compiled`, which returns their formulas and data by keyword, or None. Only a
+class's own method counts: a subclass may have changed the rule that it describes.
 """
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, field, fields
+from functools import partial
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from ..._interfaces.algorithm import State
 from ..._interfaces.arrays import HostArray, is_sparse
-from ..problem import Batch, Problem
+from ..._interfaces.coordinate_method import CoordinateMethod
+from ..._interfaces.draw import Draw
+from ..._interfaces.function import Function, HardInstance, LinearFiniteSum
+from ..kernels.draws import can_draw
+from ..kernels.formula import Formula, record, recording
+from ..kernels.values import NotCompilable
+from ..problem import Problem
+from .rule import Rule, numbers_table, require_coordinate_method, rule_of
 
-Formula: TypeAlias = Callable[..., Any]
-"""A module-level function that Numba can compile. It may call others of its kind."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Separable:
-    """Coordinate j of the gradient is slope(x[j], coefficients[j])."""
-
-    slope: Formula
-    coefficients: HostArray
+CostKind: TypeAlias = Literal["separable", "dense rows", "sparse rows", "instance"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Linear:
-    """The gradient is penalised(s, rows, l2, x), where s sums slope(xp, row @ x, target) * row over the rows."""
-
-    slope: Formula
-    penalised: Formula
-    features: Any  # an array, or a CSR array
-    targets: HostArray
-    l2: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sparse:
+class Instance:
     """A cost that starts at 0, and whose gradient is 0 beyond the first `head` coordinates but for a few.
 
     gradient(x, g, places, moved, memory, *arguments) writes one run's gradient into the zeros `g`, lists in `places`
     the coordinates that it wrote beyond the head, and returns their number. On entry, places[:moved] are those that
     the last step changed; moved is -1 if any may have. It may keep `memory` integers between steps.
 
-    error(update, *error_arguments) is the proof's error, as pairs of a coordinate and a value.
-    `gradient` is right only on the path of a method whose steps are at most `longest_step`.
+    error(update, *error_arguments) is the proof's error, as pairs of a coordinate and a value. Both are module-level
+    functions that Numba can compile. `gradient` is right only under plain descent with steps up to `longest_step`.
     """
 
-    gradient: Formula
+    gradient: Callable[..., Any]
     arguments: tuple[Any, ...]
     head: int = 0
     memory: int = 0
     longest_step: float = math.inf
-    error: Formula | None = None
+    error: Callable[..., Any] | None = None
     error_arguments: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Program:
-    """A problem as formulas.
+class Shape:
+    """All that a kernel's code depends on. Problems of one shape share their kernel.
 
-    descend(x, gradient, step_size) is the method. The oracle adds noise(delta, d, normal) to the gradient, or
-    push(delta, sign, unit), or nothing. `batch` rows are drawn for each gradient; 0 takes all.
+    slope: a separable cost's gradient, from "x" and a "coefficient"; a linear model's slope, from "score" and "target".
+    rows: how many make up a linear model's gradient. `draw` picks them, or else they are all.
+    noise, push: what the oracle adds to a gradient, from a "normal" number, or from a "sign" and a "unit" direction.
     """
 
-    cost: Separable | Linear | Sparse
-    descend: Formula
-    full_batch: bool
-    noise: Formula | None = None
-    push: Formula | None = None
-    batch: int = 0
+    dimension: int
+    rule: Rule
+    cost: CostKind
+    slope: Formula | None
+    rows: int
+    index_bits: int
+    draw: Draw | None
+    noise: Formula | None
+    push: Formula | None
+    averaged: bool
+    bounded: bool
+
+    @property
+    def draws_rows(self) -> bool:
+        return self.draw is not None and self.draw.count > 0
 
 
-_LOOPS = {"separable": Separable, "linear": Linear, "sparse": Sparse}
+@dataclass(frozen=True)
+class Program:
+    """A problem that can be compiled. `cost` and `oracle` are their forms, and `purpose` names the shape's draw.
+
+    `kept` holds what one pass has prepared for the next.
+    """
+
+    problem: Problem
+    method: CoordinateMethod
+    shape: Shape
+    cost: dict[str, Any]
+    oracle: dict[str, Any]
+    purpose: str | None
+    kept: dict[object, HostArray] = field(default_factory=dict)
+
+    @property
+    def constants(self) -> dict[str, float]:
+        formulas = (self.shape.rule.formula, self.shape.slope, self.shape.noise, self.shape.push)
+        return {name: number for formula in formulas if formula for name, number in formula.constants.items()}
+
+    def numbers(self, state: State) -> HostArray:
+        """The rule's numbers in every step from this first `state` on."""
+        rule = self.shape.rule
+        first = tuple(getattr(state, field.name) for field in fields(state) if field.name not in rule.arrays)
+        if first not in self.kept:
+            self.kept[first] = numbers_table(rule, self.method, state, self.problem.plan.steps)
+        return self.kept[first]
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether a step need only touch the columns of its rows."""
+        shape = self.shape
+        centred = not (shape.bounded and self.problem.function.start.any())
+        on_few = shape.cost == "sparse rows" and shape.draws_rows and shape.push is None
+        return on_few and centred and shape.rule.is_plain_descent
 
 
-def is_plain_descent(problem: Problem) -> bool:
-    """Whether the method is x <- x - step * g(x), and nothing more."""
-    return _compiled_form(problem.algorithm) is not None
+def program_of(problem: Problem, searched: bool = False, on_gpu: bool = False) -> Program:
+    """Raises NotCompilable, with the reason. `searched` tells that an adversary's error has a searched direction."""
+    f, delta, d = problem.function, problem.setting.delta, len(problem.function.start)
+    method, (kind, cost), oracle = require_coordinate_method(problem.algorithm), _cost_form(f), _oracle_form(problem)
+    rule, (purpose, draw) = rule_of(problem), _used_draw(problem, method)
+    if on_gpu and kind in ("sparse rows", "instance"):
+        raise NotCompilable("the GPU kernel is for quadratics and for linear models on dense rows")
+    if draw and not can_draw(draw):
+        raise NotCompilable(f"the cost has too many rows, {draw.count}")
+    rows, slope = 1, None
+    if isinstance(f, LinearFiniteSum):
+        rows = draw.size if draw and draw.count else f.terms
+        with recording("the slope of the loss"):
+            slope = record("cost", f.slope, "score", "target")
+            _require_linear_gradient(f, sampled=bool(draw and draw.count))
+    elif kind == "separable":
+        slope = record("cost", cost["slope"], "x", "coefficient")
+    else:
+        _require_path_of_descent(Instance(**cost), rule, problem.plan.steps, searched and "push" in oracle)
+    shape = Shape(
+        dimension=d,
+        rule=rule,
+        cost=kind,
+        slope=slope,
+        rows=rows,
+        index_bits=8 * cost["features"].indices.itemsize if kind == "sparse rows" else 0,
+        draw=draw,
+        noise=record("oracle", partial(oracle["noise"], delta, d), "normal") if "noise" in oracle else None,
+        push=record("oracle", partial(oracle["push"], delta), "sign", "unit") if "push" in oracle else None,
+        averaged=problem.plan.weights is not None,
+        bounded=problem.plan.radius is not None,
+    )
+    program = Program(problem, method, shape, cost, oracle, purpose)
+    with recording(f"update_numbers of {method}"):  # it may turn to an array in any step, so all are tried now
+        program.numbers(method.init(f.start[None, :].copy()))
+    return program
 
 
-def program_of(problem: Problem, searched: bool = False) -> Program | None:
-    """`searched` tells that an adversary's error will have a searched direction, which no sparse loop can add."""
-    f = problem.function
-    cost, oracle, method = _compiled_form(f), _compiled_form(problem.oracle, f), _compiled_form(problem.algorithm)
-    if cost is None or oracle is None or method is None:
-        return None
-    if searched and cost["loop"] == "sparse" and "push" in oracle:
-        return None
-    if problem.plan.steps.max(initial=0) > cost.get("longest_step", math.inf):
-        return None
-    rows = [draw.size for draw in problem.oracle.draws(f).values() if draw.count and not method["full_batch"]]
-    return Program(cost=_LOOPS[cost.pop("loop")](**cost), batch=sum(rows), **oracle, **method)
+def cost_kind(f: Function) -> CostKind:
+    return _cost_form(f)[0]
 
 
-def seconds_saved(program: Program, problem: Problem, runs: int) -> float:
+def seconds_saved(problem: Problem, runs: int) -> float:
     """A rough estimate of one pass's time on the array engine, less its time compiled. It reads no clock."""
-    numbers = runs * len(problem.function.start)
-    if isinstance(program.cost, Separable):
-        nanoseconds = 5_000 + numbers * (8 if program.noise else 1.5)
-    elif isinstance(program.cost, Sparse):
-        nanoseconds = 20_000 + numbers * 3
-    elif program.batch and is_sparse(program.cost.features):
+    f, kind = problem.function, cost_kind(problem.function)
+    numbers, draw = runs * len(f.start), _used_draw(problem, require_coordinate_method(problem.algorithm))[1]
+    if kind == "instance":
+        nanoseconds = 20_000 + numbers * 3.0
+    elif not isinstance(f, LinearFiniteSum):
+        nanoseconds = 8_000 + numbers * (10 if draw else 1.5)
+    elif not (draw and draw.count):  # matrix products are faster than any loop over rows
+        nanoseconds = 25_000 - runs * 0.2 * f.features.size
+    elif kind == "sparse rows":
         nanoseconds = 200_000 + numbers * 5
-    elif program.batch:
-        nanoseconds = 20_000 + numbers * (3 + 0.7 * program.batch)
-    else:  # matrix products are faster than any loop over rows
-        nanoseconds = 15_000 - numbers * 0.3 * len(program.cost.targets)
+    else:
+        nanoseconds = 25_000 + numbers * (3 + 1.0 * draw.size)
     return 1e-9 * nanoseconds * problem.setting.updates
+
+
+def _cost_form(f: Function) -> tuple[CostKind, dict[str, Any]]:
+    if isinstance(f, LinearFiniteSum) and not isinstance(f, HardInstance):
+        if "slope" not in vars(type(f)):
+            raise NotCompilable(f"{type(f).__name__} inherits its slope, so its gradient may be another")
+        features = f.features.tocsr() if is_sparse(f.features) else f.features
+        return "sparse rows" if is_sparse(features) else "dense rows", {"features": features}
+    if (form := _compiled_form(f)) is None:
+        raise NotCompilable("it has no loop for this cost")
+    return form.pop("loop"), form
+
+
+def _oracle_form(problem: Problem) -> dict[str, Any]:
+    if (form := _compiled_form(problem.oracle, problem.function)) is None:
+        raise NotCompilable(f"it has no loop for {problem.oracle}")
+    return form
 
 
 def _compiled_form(component: object, *arguments: object) -> dict[str, Any] | None:
@@ -118,50 +192,31 @@ def _compiled_form(component: object, *arguments: object) -> dict[str, Any] | No
     return hook(component, *arguments) if hook else None
 
 
-class Schedule(NamedTuple):
-    """A Plan and its Setting, in the types that every kernel is compiled for.
-
-    `earlier[t]` sums weights[:t]. `slots` are those of the batch's SignSchedule, and empty if it has none.
-    """
-
-    steps: HostArray
-    weights: HostArray
-    earlier: HostArray
-    radius: float
-    centre: HostArray
-    delta: float
-    dimension: int
-    slots: HostArray
-
-    @staticmethod
-    def of(problem: Problem, batch: Batch, centre: HostArray) -> "Schedule":
-        plan = problem.plan
-        steps = np.ascontiguousarray(plan.steps, dtype=float)
-        weights = np.zeros_like(steps) if plan.weights is None else np.ascontiguousarray(plan.weights, dtype=float)
-        radius = math.inf if plan.radius is None else float(plan.radius)
-        earlier = np.cumulative_sum(weights, include_initial=True)
-        delta, d = float(problem.setting.delta), len(problem.function.start)
-        slots = np.ascontiguousarray(() if batch.schedule is None else batch.schedule.slots, dtype=np.int64)
-        return Schedule(steps, weights, earlier, radius, centre, delta, d, slots)
+def _used_draw(problem: Problem, method: CoordinateMethod) -> tuple[str | None, Draw | None]:
+    """A compiled oracle has at most one draw for each step."""
+    for purpose, draw in problem.oracle.draws(problem.function).items():
+        if not draw.once and not (draw.count and method.takes_full_gradients):
+            return purpose, draw
+    return None, None
 
 
-class Loop(ABC):
-    """kernel(runs, plan, first, count, draws, at, data) makes the updates from `first`, using draws[:, at:].
+def _require_path_of_descent(cost: Instance, rule: Rule, steps: HostArray, has_searched_error: bool) -> None:
+    if not rule.is_plain_descent:
+        raise NotCompilable("on a hard instance it runs plain gradient descent only")
+    if has_searched_error:
+        raise NotCompilable("on a hard instance it adds the proof's error only, and not a searched one")
+    if steps.max(initial=0) > cost.longest_step:
+        raise NotCompilable(f"on this instance it needs steps of at most {cost.longest_step:.4g}")
 
-    runs: a named tuple of arrays with one row a run, among them `projected`. A kernel may be given any range of rows.
-    work: roughly how many numbers one run's update reads.
-    """
 
-    kernel: Any
-    runs: Any
-    plan: Schedule
-    data: Any
-    work: int
-
-    @abstractmethod
-    def outputs(self, weight: float) -> HostArray:
-        """The outputs so far, when the iterates' weights add up to `weight`."""
-
-    @abstractmethod
-    def watch_error(self) -> Callable[[], HostArray]:
-        """Call this before an update, and its result afterwards for the squared error of each run's gradient."""
+def _require_linear_gradient(f: LinearFiniteSum, sampled: bool) -> None:
+    """The loops follow the class's promise, and the array engine follows its methods."""
+    rng = np.random.default_rng(0)
+    x = f.start + np.array([[0.1], [10.0]]) * rng.standard_normal((2, len(f.start))) / math.sqrt(len(f.start))
+    picked = rng.integers(f.terms, size=16)
+    features, targets = (f.features[picked], f.targets[picked]) if sampled else (f.features, f.targets)
+    promised = f.slope(x @ features.T, targets) @ features / len(targets) + f.l2 * x
+    given = f.batch_gradient(x, np.tile(picked, (2, 1))) if sampled else f.gradient(x)
+    for ours, theirs in zip(promised, given, strict=True):
+        if np.isfinite(ours).all() and not np.abs(ours - theirs).max() <= 1e-9 * np.abs(ours).max():
+            raise NotCompilable("the cost's gradient is not the one that LinearFiniteSum describes")

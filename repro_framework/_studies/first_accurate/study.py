@@ -8,7 +8,8 @@ import numpy as np
 from ..._engine.backend import NUMPY
 from ..._engine.loop import Callbacks, simulate
 from ..._engine.problem import Batch, Problem
-from ..._engine.streams import Streams, generator
+from ..._engine.seeding import generator
+from ..._engine.streams import Streams
 from ..._interfaces.arrays import Array, HostArray
 from ..._interfaces.errors import InputError
 from ..._interfaces.function import Function

@@ -90,6 +90,8 @@ class Tune(Study):
 
     def run(self, runs: Supplier) -> Tuning:
         base = replace(runs.spec, oracle=with_one_search(runs.spec.oracle))
+        if base.backend != "numpy" and base.engine == "compiled" and "engine=compiled" not in runs.job.overrides:
+            base = replace(base, engine="auto")  # the GPU's kernel runs only for those who ask
         longest = self._longest(base)
         metric, lean = self._gated(longest)
         search = CheapestSearch(replace(lean, checkpoints=0), families(base, longest.T, self.hold), metric, runs)

@@ -1,4 +1,4 @@
-"""The loop for instances whose gradient has few entries, so that a step costs far less than the dimension.
+"""The Numba loop for hard instances, whose gradient has few entries, so that a step costs far less than the dimension.
 
 The mean iterate is kept lazily. When a coordinate changes, its old value joins `total` with all the weight given
 `since` its last change. A value that the projection takes back within the step gets no weight, so however large it
@@ -13,12 +13,24 @@ import numpy as np
 
 from ..._interfaces.arrays import HostArray
 from ..backend import squared_lengths
-from ..problem import Batch, Problem
+from ..problem import Batch
+from ..streams import Streams, fill
 from .jit import compiled, in_any_order
-from .program import Loop, Program, Schedule, Sparse
+from .loop import Advance, Loop, floats
+from .program import Instance, Program
 
+_BLOCK_SIGNS = 1_000_000  # no power of two, or the runs' draws would all compete for one set of the cache
 _MOST_PLACES = 8
 _NEARLY = 1 - 1e-6  # the running squared length has rounding errors, so near the ball's edge it is summed afresh
+
+
+class Schedule(NamedTuple):
+    """A Plan and its Setting, in the types that every kernel is compiled for. `earlier[t]` sums weights[:t]."""
+
+    steps: HostArray
+    earlier: HostArray
+    radius: float
+    delta: float
 
 
 class SparseRuns(NamedTuple):
@@ -45,21 +57,20 @@ def _square(x: HostArray, count: int) -> float:
     return total
 
 
-def _kernel(program: Program, cost: Sparse, draws_signs: bool) -> Any:
-    gradient, descend, pushed = cost.gradient, program.descend, bool(program.push)
+def _kernel(cost: Instance, push: Any, draws_signs: bool) -> Any:
+    gradient, pushed = cost.gradient, bool(push)  # Numba drops dead branches
     error: Any = cost.error
-    push: Any = program.push
 
     def assign(x: HostArray, total: HostArray, since: HostArray, j: int, new: float, earlier: float) -> None:
         total[j] += x[j] * (earlier - since[j])
         x[j], since[j] = new, earlier
 
     def move(x: HostArray, g: HostArray, total: HostArray, since: HostArray, j: int, step: float, now: float) -> None:
-        assign(x, total, since, j, descend(x[j], g[j], step), now)
+        assign(x, total, since, j, x[j] - step * g[j], now)
         g[j] = 0.0
 
     def sparse(
-        runs: SparseRuns, plan: Schedule, first: int, count: int, draws: HostArray, at: int, data: tuple[Any, ...]
+        runs: SparseRuns, plan: Schedule, first: int, count: int, draws: HostArray, data: tuple[Any, ...]
     ) -> None:
         head, arguments, error_arguments = data
         bounded = plan.radius < math.inf
@@ -71,7 +82,7 @@ def _kernel(program: Program, cost: Sparse, draws_signs: bool) -> Any:
                 step_size, earlier = plan.steps[first + t], plan.earlier[first + t]
                 moved = gradient(x, g, places, moved, memory, *arguments)
                 if pushed:
-                    sign, squared_error = draws[run, at + t, 0] if draws_signs else runs.signs[run], 0.0
+                    sign, squared_error = draws[run, t] if draws_signs else runs.signs[run], 0.0
                     for j, unit in error(first + t, *error_arguments):
                         exact = g[j]
                         g[j] += push(plan.delta, sign, unit)
@@ -98,16 +109,17 @@ def _kernel(program: Program, cost: Sparse, draws_signs: bool) -> Any:
     return compiled(sparse)
 
 
-class SparseLoop(Loop):
-    runs: SparseRuns
-
-    def __init__(self, program: Program, problem: Problem, batch: Batch, x0: HostArray) -> None:
-        cost, count = program.cost, len(x0)
-        assert isinstance(cost, Sparse)
-        draws_signs = any(not draw.once for draw in problem.oracle.draws(problem.function).values())
-        self.kernel = _kernel(program, cost, draws_signs)
-        self.data, self.work = (cost.head, cost.arguments, cost.error_arguments), cost.head + 100
-        self.plan = Schedule.of(problem, batch, problem.function.start)
+class InstanceLoop(Loop):
+    def __init__(self, program: Program, batch: Batch, x0: HostArray) -> None:
+        cost, count, plan = Instance(**program.cost), len(x0), program.problem.plan
+        assert isinstance(batch.draws, Streams)
+        self._sources = batch.draws.sources(program.purpose) if program.purpose else []
+        self._kernel = _kernel(cost, program.oracle.get("push"), bool(self._sources))
+        self._data, self.work = (cost.head, cost.arguments, cost.error_arguments), cost.head + 100
+        weights = np.zeros(len(plan.steps)) if plan.weights is None else floats(plan.weights)
+        radius = math.inf if plan.radius is None else float(plan.radius)
+        earlier = np.cumulative_sum(weights, include_initial=True)
+        self._plan = Schedule(floats(plan.steps), earlier, radius, float(program.problem.setting.delta))
         self.runs = SparseRuns(
             x=x0,
             g=np.zeros(x0.shape),
@@ -121,6 +133,28 @@ class SparseLoop(Loop):
             moved=np.full(count, -1, dtype=np.int64),
             memory=np.zeros((count, cost.memory), dtype=np.int64),
         )
+
+    def worker(self, runs: range) -> Advance:
+        own = SparseRuns(*(array[runs.start : runs.stop] for array in self.runs))
+        sources, block = self._sources[runs.start : runs.stop], max(1, _BLOCK_SIGNS // len(runs))
+        signs = np.zeros((len(sources), 0))
+
+        def advance(first: int, end: int, watched: bool) -> None:
+            nonlocal signs
+            while first < end:
+                if not signs.shape[1]:
+                    signs = np.empty((len(sources), min(block, len(self._plan.steps) - first)))
+                    fill(signs, sources)
+                count = min(end - first, signs.shape[1])
+                self._kernel(own, self._plan, first, count, floats(signs[:, :count]), self._data)
+                first, signs = first + count, signs[:, count:]
+
+        self._kernel(own, self._plan, 0, 0, signs, self._data)  # no update, but it compiles
+        return advance
+
+    @property
+    def projected(self) -> bool:
+        return bool(self.runs.projected.any())
 
     def outputs(self, weight: float) -> HostArray:
         if not weight:
