@@ -52,7 +52,7 @@ def on_cores(count: int, workload: dict) -> Result:
 
 
 def compare(name: str) -> str:
-    workload = WORKLOADS[name] | {"engine": "array" if name == "w4" else "compiled"}
+    workload = WORKLOADS[name] | {"engine": "compiled"}
     measure(**workload | {"engine": "array", "T": 2})  # loads the data and solves for the optimum
     first, again = (timed(lambda: measure(**workload | {"T": 2}))[0] for _ in range(2))
     jax_compiling, baseline = timed(lambda: compile_workload(name, workload))

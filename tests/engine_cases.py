@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from repro_framework import CoordinateMethod, Draw
 from repro_framework._engine.backend import NUMPY
@@ -17,6 +18,7 @@ from repro_framework_plugins import (
     GradientDescent,
     HeavyBall,
     LeastSquares,
+    Logistic,
     Minibatch,
     Nesterov,
     Quadratic,
@@ -48,6 +50,13 @@ def quadratic(d):
 def regression(d, rows=23):
     rng = np.random.default_rng(d)
     return LeastSquares(data=Arrays(X=rng.normal(size=(rows, d)), y=rng.normal(size=rows)), intercept=False)
+
+
+def sparse_rows(cost=Logistic, index=np.int32, **keys):
+    rng = np.random.default_rng(0)
+    table = sparse.random_array((60, 45), density=0.08, format="csr", rng=rng)
+    table = sparse.csr_array((table.data, table.indices.astype(index), table.indptr.astype(index)), shape=table.shape)
+    return cost(data=Arrays(X=table, y=rng.integers(2, size=60)), **keys)
 
 
 GPU_CASES = [

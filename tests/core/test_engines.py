@@ -10,15 +10,15 @@ from itertools import product
 import numpy as np
 import pytest
 from backend_cases import name
-from engine_cases import METHODS, assert_engines_agree, quadratic, regression, spec
+from engine_cases import METHODS, assert_engines_agree, quadratic, regression, sparse_rows, spec
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import sparse
 
 import repro_framework_plugins as built_in
 from repro_framework import InputError, Setting, State, measure
 from repro_framework._engine.compiled import driver
 from repro_framework._engine.compiled.program import program_of
+from repro_framework._engine.gradients import CountedGradients
 from repro_framework._engine.kernels.values import NotCompilable
 from repro_framework._measurement.adversary import brings_a_proof
 from repro_framework._measurement.preparation import prepare
@@ -32,16 +32,10 @@ SPECTRUM = Quadratic(spectrum=(0.0, 0.3, 1.0))
 SLOWLY = GradientDescent(step=0.01, output="mean")
 
 
-def sparse_rows(cost=built_in.Logistic, index=np.int32, **keys):
-    rng = np.random.default_rng(0)
-    table = sparse.random_array((60, 45), density=0.08, format="csr", rng=rng)
-    table = sparse.csr_array((table.data, table.indices.astype(index), table.indptr.astype(index)), shape=table.shape)
-    return cost(data=built_in.Arrays(X=table, y=rng.integers(2, size=60)), **keys)
-
-
 ONE_OF_EACH_LOOP = [
     spec(SPECTRUM, "stochastic"),
     spec("logistic", Minibatch(batch=6, sampling="reshuffle"), GradientDescent(step=0.1, radius=0.5)),
+    spec("logistic", "stochastic", built_in.Adam(step=0.05, radius=0.5), T=30),
     spec("nonsmooth", "nonstochastic", T=1200, delta=0.001),
     spec("nonsmooth", "init"),
     spec(NonsmoothSc(mu=0.3), "nonstochastic"),
@@ -63,10 +57,20 @@ def test_every_method_with_a_rule_runs_compiled(method):
     assert_engines_agree(spec("logistic", "minibatch", method(), T=60))
 
 
-@settings(max_examples=12)
-@given(st.integers(1, 70), st.sampled_from([0, 1, 2, 5, 8, 70]), st.integers(2, 21), st.sampled_from([None, 0.2]))
-def test_no_size_falls_between_the_vectors_or_the_tiles(d, batch, runs, radius):
-    problem = (regression(d), Minibatch(batch=batch)) if batch else (quadratic(d), "stochastic")
+@settings(max_examples=8)
+@given(
+    d=st.integers(1, 70),
+    rows=st.sampled_from([1, 2, 5, 8, 70]),
+    runs=st.integers(2, 41),
+    radius=st.none() | st.just(0.2),
+)
+@pytest.mark.parametrize("loop", range(3))
+def test_no_size_falls_between_the_vectors_or_the_tiles(loop, d, rows, runs, radius):
+    problem = [
+        (quadratic(d), "stochastic"),
+        (regression(d), Minibatch(batch=rows)),
+        (regression(d, rows + 10), "stochastic"),
+    ][loop]
     assert_engines_agree(spec(*problem, built_in.Nesterov(step=0.003, radius=radius, output="mean"), T=40, runs=runs))
 
 
@@ -102,6 +106,16 @@ def test_steps_that_overshoot_the_strongly_convex_ladder_run_on_the_array_engine
     assert_engines_agree(spec(NonsmoothSc(mu=0.5), "stochastic", GradientDescent(step=1.9)))
 
 
+def assert_one_rounding_moves_the_array_engine_as_far(case):
+    """These methods divide a gradient by its own size, also one that is 0 but for rounding."""
+    reference, compiled = (run(replace(case, engine=engine)).outputs for engine in ("array", "compiled"))
+    rng, real = np.random.default_rng(0), CountedGradients._ask
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(CountedGradients, "_ask", lambda *a: (g := real(*a)) + rng.normal(0, 2.0**-53, g.shape))
+        rounded = run(replace(case, engine="array")).outputs
+    assert 0 < np.abs(compiled - reference).max() < 10 * np.abs(rounded - reference).max()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("fn", installed().options("fn"))
 def test_the_engines_agree_on_every_combination_that_both_can_run(fn, monkeypatch):
@@ -131,7 +145,12 @@ def test_the_engines_agree_on_every_combination_that_both_can_run(fn, monkeypatc
         except (NotCompilable, InputError):  # some methods refuse a cost that is not smooth
             continue
         print(case)
-        assert_engines_agree(case)
+        try:
+            assert_engines_agree(case)
+        except AssertionError:
+            if not isinstance(algo, built_in.Adagrad | built_in.Adam):
+                raise
+            assert_one_rounding_moves_the_array_engine_as_far(case)
         compared += 1
     covered = ("smooth", "nonsmooth", "nonsmooth_sc", "quadratic", "logistic", "hinge", "least_squares", "absolute")
     assert bool(compared) == (fn in (*covered, "multiscale"))

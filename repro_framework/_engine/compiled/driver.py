@@ -15,6 +15,7 @@ from ..gradients import CountedGradients
 from ..loop import Callbacks, SimulationResult
 from ..problem import Batch
 from .cpu_loop import CpuLoop
+from .full_batch_loop import FullBatchLoop
 from .gpu_loop import GpuLoop
 from .lazy_loop import LazyLoop
 from .loop import Advance, Loop
@@ -72,6 +73,8 @@ def _loop(program: Program, backend: Backend, batch: Batch, x0: HostArray, clock
             from .instance_loop import InstanceLoop  # which imports Numba
 
         return InstanceLoop(program, batch, x0)
+    if program.shape.cost == "dense rows" and not program.shape.draws_rows:
+        return FullBatchLoop(program, batch, x0)
     return (LazyLoop if program.is_lazy else CpuLoop)(program, batch, x0)
 
 

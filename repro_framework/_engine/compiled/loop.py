@@ -51,7 +51,7 @@ class DenseLoop(Loop):
         width, state = width_of(shape.dimension, lanes), program.method.init(x0)
         rows = {name: getattr(state, name) for name in shape.rule.arrays} | {TOTAL: x0[:, :0]}
         values = common_values(program, batch) | {array_name(name): padded(row, width) for name, row in rows.items()}
-        values |= {name: padded(x0[:, :0], width) for name in ("asked", "answered")}
+        values |= {name: padded(x0[:, :0], width) for name in ("asked" if shape.draws_rows else "exact", "answered")}
         values |= {"centre": padded(f.start[None, :], width), "numbers": program.numbers(state)}
         if shape.push:
             values |= _error_values(batch, width)
@@ -68,7 +68,11 @@ class DenseLoop(Loop):
         return self._rows(array_name(TOTAL)) / weight if weight else self._rows(array_name("x")).copy()
 
     def watch_error(self) -> Callable[[], Array]:
-        return lambda: squared_lengths(self._rows("answered") - self._f.gradient(self._rows("asked")))
+        def squared_errors() -> Array:
+            exact = self._f.gradient(self._rows("asked")) if self.shape.draws_rows else self._rows("exact")
+            return squared_lengths(self._rows("answered") - exact)
+
+        return squared_errors
 
     @property
     def projected(self) -> bool:

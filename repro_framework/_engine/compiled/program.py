@@ -160,9 +160,10 @@ def seconds_saved(problem: Problem, runs: int) -> float:
     if kind == "instance":
         nanoseconds = 20_000 + numbers * 3.0
     elif not isinstance(f, LinearFiniteSum):
-        nanoseconds = 8_000 + numbers * (10 if draw else 1.5)
-    elif not (draw and draw.count):  # matrix products are faster than any loop over rows
-        nanoseconds = 25_000 - runs * 0.2 * f.features.size
+        nanoseconds = 12_000 + numbers * (10 if draw else 4)
+    elif not (draw and draw.count):  # a matrix product wins on sparse or long rows, and wastes no lanes on few runs
+        wasted = 2 * runs if kind == "sparse rows" or len(f.start) > 1024 else max(0, 8 - runs)
+        nanoseconds = 25_000 + 3 * runs * f.terms - 0.1 * wasted * f.features.size
     elif kind == "sparse rows":
         nanoseconds = 200_000 + numbers * 5
     else:

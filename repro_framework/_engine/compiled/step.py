@@ -4,7 +4,7 @@ A run's arrays are padded with zeros to whole vectors, and a step keeps those ze
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
 import numpy as np
 
@@ -64,9 +64,9 @@ def result_of(formula: Formula | None, code: Code, **inputs: Value) -> Any:
     return formula.written(code, inputs)("result")
 
 
-def penalised(code: Code, shape: Shape, summed: Any, point: Value) -> Any:
+def penalised(code: Code, shape: Shape, summed: Any, point: Value) -> Value:
     """A LinearFiniteSum's gradient, from the sum over its rows."""
-    return summed / float(shape.rows) + code.number("l2") * point
+    return cast(Value, summed / float(shape.rows) + code.number("l2") * point)
 
 
 def projection(code: Code, run: Value, square: Value) -> Iterator[Value]:
@@ -103,16 +103,17 @@ class Step:
         square = code.variable(0.0, wide=True)
         for place in places(code, shape.dimension):
             inputs = self._numbers | {name: rows[name].vector(place.at) for name in rule.arrays}
-            output = rule.formula.written(code, inputs)
-            gradient = exact(place, output(POINT))
+            output = rule.formula.written(code, inputs, to_the_bit=shape.cost == "separable")
+            gradient = unspoilt = exact(place, output(POINT))
             if normals is not None:
                 gradient = gradient + result_of(shape.noise, code, normal=normals.vector(place.at))
             if sign is not None:
                 unit = code.array("directions").vector(run * self._width + place.at)
                 gradient = gradient + result_of(shape.push, code, sign=sign, unit=unit)
             with code.when(code.integer("watched") != 0, rarely=True):
-                code.array("asked").set_vector(run * self._width + place.at, output(POINT))
-                code.array("answered").set_vector(run * self._width + place.at, gradient)
+                seen = {"asked": output(POINT)} if shape.draws_rows else {"exact": unspoilt}
+                for name, value in (seen | {"answered": gradient}).items():
+                    code.array(name).set_vector(run * self._width + place.at, value)
             inputs[GRADIENT] = gradient
             following = {name: place.padded(output(name)) for name in rule.arrays}
             for name in rule.arrays:

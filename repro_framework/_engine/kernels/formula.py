@@ -41,8 +41,11 @@ class Formula:
         """Whether the output of this name is the input of this name."""
         return self.instructions[dict(self.outputs)[name]] == Instruction("input", "float", label=name)
 
-    def written(self, code: Code, inputs: Mapping[str, Value]) -> Callable[[str], Value]:
-        """A function that gives an output by name. It writes the instructions up to that one, and needs no more."""
+    def written(self, code: Code, inputs: Mapping[str, Value], to_the_bit: bool = True) -> Callable[[str], Value]:
+        """A function that gives an output by name. It writes the instructions up to that one, and needs no more.
+
+        If it need not be NumPy's `to_the_bit`, all lanes share the division by one number, which is slow.
+        """
 
         def write(step: Instruction, operands: list[Value]) -> Value | None:
             match step.operation:
@@ -52,6 +55,8 @@ class Formula:
                     return code.number(step.label)
                 case "literal":
                     return code.literal(float(step.label), step.kind)
+                case "divide" if not to_the_bit and operands[0].wide and not operands[1].wide:
+                    return code.apply("multiply", "float", operands[0], 1 / operands[1])
             return code.apply(step.operation, step.kind, *operands)
 
         return self._follow(write)

@@ -245,6 +245,13 @@ class CpuKernel:
         return call
 
 
+def has_wide_registers() -> bool:
+    """Whether this processor has 32 registers of eight numbers."""
+    import llvmlite.binding as llvm
+
+    return bool(llvm.get_host_cpu_features().get("avx512f"))
+
+
 def _c_type(parameter: Parameter) -> Any:
     return ctypes.c_void_p if parameter.bits else ctypes.c_double if parameter.kind == "float" else ctypes.c_uint64
 
