@@ -1,19 +1,45 @@
-"""Times the array engine on CuPy beside NumPy on the same host: python benchmarks/gpu.py
+"""Times both engines on a GPU beside hand-written JAX on the same card: python benchmarks/gpu.py [w1_d2 w4 ...]
 
-It needs a GPU, CuPy, array-api-compat and scikit-learn, but not Hydra or MLflow.
+It needs CuPy, array-api-compat, scikit-learn, optax and JAX with CUDA, but not Hydra or MLflow.
 """
 
+import os
 import statistics
 import sys
+import time
 
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or JAX would leave CuPy little of the card
+
+import jax
 import numpy as np
+from jax_baseline import check_same_work, compile_workload
 from workloads import WORKLOADS
 
 from repro_framework import InputError, measure
 
-# The target is for a large dense workload, which the last is: W4 with enough runs to fill a card.
-CASES = {"w2": WORKLOADS["w2"], "w4": WORKLOADS["w4"], "w4, 1024 runs": WORKLOADS["w4"] | {"runs": 1024}}
-TARGET, ROUNDS = 20, 3
+SMALL = ("w1_d2", "w1_d16", "w3_b1", "w3_adam", "w3_b32")
+CASES = [*((name, runs, "compiled", 5) for name in SMALL for runs in (256, 16_384)), ("w4", 64, "array", 0.8)]
+ROUNDS, SHORT_T = 3, 100
+
+
+def compare(name: str, runs: int, engine: str, target: float) -> str:
+    workload = WORKLOADS[name] | {"runs": runs, "engine": engine}
+    short = workload | {"T": SHORT_T}
+    on_card, on_host = measure(**short, backend="cupy"), measure(**short | {"engine": "array"})  # this also compiles
+    np.testing.assert_allclose(on_card.outputs, on_host.outputs, rtol=0, atol=1e-12 * np.abs(on_host.outputs).max())
+    baseline, times = compile_workload(name, workload), []
+    for _ in range(ROUNDS):
+        began = time.perf_counter()
+        theirs = baseline()
+        seconds = time.perf_counter() - began
+        ours = measure(**workload, backend="cupy")
+        times.append((seconds, ours.run_seconds))
+    check_same_work(ours.outputs, theirs)
+    jax_seconds, own = map(statistics.median, zip(*times, strict=True))
+    verdict = "met" if jax_seconds / own >= target else "MISSED"
+    return (
+        f"{name:9}{runs:7} {ours.engine:9}{jax_seconds:8.3f}{own:8.3f}{jax_seconds / own:8.2f} ({target:g}: {verdict})"
+    )
 
 
 def main() -> None:
@@ -21,17 +47,13 @@ def main() -> None:
         measure(T=2, backend="cupy")
     except InputError as error:
         sys.exit(str(error))
-    import cupy
-
-    print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode(), f"with CuPy {cupy.__version__}")
-    print(f"{'':14} NumPy s   CuPy s   ratio (target {TARGET})")
-    for name, workload in CASES.items():
-        workload = workload | {"engine": "array"}
-        measure(**workload | {"T": 8}, backend="cupy")  # compiles CuPy's kernels
-        rounds = [[measure(**workload, backend=backend) for backend in ("numpy", "cupy")] for _ in range(ROUNDS)]
-        np.testing.assert_allclose(rounds[0][1].outputs, rounds[0][0].outputs, rtol=1e-8, atol=1e-12)
-        host, card = (statistics.median(r.run_seconds for r in results) for results in zip(*rounds, strict=True))
-        print(f"{name:14} {host:7.3f}  {card:7.3f}  {host / card:6.1f}", flush=True)
+    if jax.default_backend() != "gpu":
+        sys.exit('JAX sees no GPU. Install it with CUDA, as in pip install "jax[cuda13]".')
+    print(f"{jax.devices()[0].device_kind}, medians of {ROUNDS} rounds")
+    print(f"{'':9}   runs engine      JAX s  ours s   ratio (target)")
+    for case in CASES:
+        if case[0] in (sys.argv[1:] or WORKLOADS):
+            print(compare(*case), flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,9 @@ from itertools import product
 
 import numpy as np
 
+from .._engine.compiled.rule import numbers_table, record_rule, require_coordinate_method
+from .._engine.kernels.formula import recording
+from .._engine.kernels.values import NotCompilable
 from .._interfaces.algorithm import Algorithm, State
 from .._interfaces.arrays import Array, namespace
 from .._interfaces.function import Constants, Function
@@ -98,6 +101,25 @@ def budget(algorithm: Algorithm) -> None:
             gradients.calls <= T,
             f"It makes {gradients.calls} oracle calls when T={T}. Override count_updates to say how many updates fit.",
         )
+
+
+def writes_a_rule(component: object) -> bool:
+    return isinstance(component, Algorithm) and bool(
+        {"update_numbers", "update_coordinates"} & vars(type(component)).keys()
+    )
+
+
+def compiles(algorithm: Algorithm) -> None:
+    x0 = normal(RUNS, DIMENSION)
+    try:
+        method = require_coordinate_method(_resolved(algorithm, _calls_for(algorithm)))
+        rule = record_rule(method, x0, 0.1)
+        with recording("update_numbers"):
+            numbers_table(rule, method, method.init(x0), np.full(_ENOUGH_UPDATES, 0.1))
+    except NotCompilable as refusal:
+        raise Failed(
+            f"It would always run on the array engine: {refusal}. Change that, or write an Algorithm."
+        ) from None
 
 
 def _calls_for(algorithm: Algorithm) -> int:

@@ -57,8 +57,11 @@ def outcomes(component: Component) -> Iterator[Outcome]:
     checks: dict[str, _Check] = {"definition": others.definition}
     if component.group in _CALLS:
         checks |= {name: partial(_on_each_call, batched) for name, batched in BATCHED.items()}
+    checks |= _OWN[component.group]
+    if algorithms.writes_a_rule(component):
+        checks["compiles"] = algorithms.compiles
     blocker = None
-    for name, one in (checks | _OWN[component.group]).items():
+    for name, one in checks.items():
         outcome = Outcome(name, "skipped", f"fix {blocker} first") if blocker else _attempt(name, one, component)
         if outcome.verdict == "failed" and name in _FOUNDATIONS:
             blocker = name

@@ -18,6 +18,7 @@ from .kernels.draws import can_draw, stream_values, write_draws
 from .seeding import first_states, generator
 
 _BLOCK_NUMBERS = 1 << 20  # over all runs: 8 MB for each purpose
+_TRIED_NUMBERS = 4096
 
 
 class Streams:
@@ -51,7 +52,7 @@ class Streams:
     def _in_blocks(self, purpose: str) -> Iterator[Array]:
         draw, backend = self._draws[purpose], self._backend
         block = 1 if draw.once else max(1, min(self._samples, _BLOCK_NUMBERS // (len(self._runs) * draw.size)))
-        card = CardStream(draw, self.first_states(purpose), backend) if backend.launch and can_draw(draw) else None
+        card = card_stream(draw, self.first_states(purpose), backend) if backend.launch and can_draw(draw) else None
         sources = [] if card else self.sources(purpose)
         while True:
             if card:
@@ -78,6 +79,22 @@ class CardStream:
         room = xp.zeros(count + WARP, dtype=xp.int64 if self._draw.count else xp.float64)
         draw_kernel(self._draw).run(self._launch, self._values | {"teams": self._runs, "samples": samples, "out": room})
         return xp.reshape(room[:count], (samples, self._runs, self._draw.size)) if count else room
+
+
+def card_stream(draw: Draw, states: HostArray, backend: Backend) -> CardStream:
+    _try_the_card(draw, backend)
+    return CardStream(draw, states, backend)
+
+
+@lru_cache(maxsize=64)
+def _try_the_card(draw: Draw, backend: Backend) -> None:
+    """Every result on a GPU rests on these draws, and wrong ones would still look random."""
+    runs, samples = range(2), max(1, _TRIED_NUMBERS // draw.size)
+    found = backend.download(CardStream(draw, first_states(0, runs, ""), backend).take(samples))
+    expected = np.empty_like(found)
+    fill(expected.swapaxes(0, 1), [source(draw, generator(0, run, "")) for run in runs])
+    if not np.allclose(found, expected, rtol=1e-14, atol=0):
+        raise RuntimeError(f"This GPU does not draw the host's numbers ({draw.distribution}). Use backend=numpy.")
 
 
 @lru_cache(maxsize=64)

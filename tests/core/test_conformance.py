@@ -179,6 +179,7 @@ BROKEN = [
     ("state", "state.seen", made(rf.Algorithm, init=lambda self, x0: Listing(x0, []), update=appending)),
     ("plan", "setting.updates", algorithm(lambda x, s, h: x, default_plan=lambda *_: rf.Plan(steps=np.ones(3)))),
     ("budget", "count_updates", algorithm(lambda x, s, h: x - h * s.gradient(x - h * s.gradient(x)))),
+    ("compiles", "indexes", made(rf.CoordinateMethod, update_coordinates=lambda _, s, g, h: rf.State(g(s.x)[:, ::-1]))),
     ("distances", "absolute values", metric(lambda a, b: (a - b).sum(axis=1))),
     ("rows", "shapes", made(rf.Dataset, load=lambda self: rf.Table(np.ones((3, 2)), np.ones(2)))),
     ("bounds", "preconditions", made(rf.Theorem, bounds=lambda self, case: rf.Bounds(upper=case.setting.delta**2))),
@@ -212,9 +213,9 @@ def test_the_components_that_were_broken_do_conform_when_whole():
 
 @pytest.mark.slow
 def test_every_check_has_a_broken_component():
-    assert {outcome.check for c in {c.group: c for c in BUILT_IN}.values() for outcome in outcomes(c)} == {
-        row[0] for row in BROKEN
-    }
+    assert {outcome.check for c in {c.group: c for c in BUILT_IN}.values() for outcome in outcomes(c)} | {
+        "compiles"
+    } == {row[0] for row in BROKEN}
 
 
 @pytest.mark.slow

@@ -49,6 +49,12 @@ def test_the_card_draws_numpys_numbers(draw):
     assert_draws_are_numpys(draw, HOST_GPU)
 
 
+def test_a_card_that_draws_other_numbers_is_refused():
+    faulty = replace(HOST_GPU, launch=lambda source, *rest: host_gpu.launch(source.replace("24ull", "25ull"), *rest))
+    with pytest.raises(RuntimeError, match="does not draw the host's numbers"):
+        run(GPU_CASES[0], backend=faulty)
+
+
 @pytest.mark.parametrize("case", GPU_CASES, ids=name)
 def test_the_kernel_agrees_with_the_array_engine(case, monkeypatch):
     monkeypatch.setattr(gpu_loop, "_BLOCK_NUMBERS", 100)

@@ -13,7 +13,7 @@ from ..kernels.code import Code, Index, Memory, Variable
 from ..kernels.cuda import WARP, CudaCode, GpuKernel
 from ..kernels.values import Value, fused
 from ..problem import Batch
-from ..streams import CardStream, Streams
+from ..streams import Streams, card_stream
 from .loop import Advance, DenseLoop, padded
 from .program import Program, Shape
 from .step import UNROLLED, Place, Row, Rows, Step, array_name, penalised, places, result_of, row_names, width_of
@@ -31,7 +31,7 @@ class GpuLoop(DenseLoop):
         if (draw := program.shape.draw) and program.purpose:
             assert isinstance(batch.draws, Streams)
             self._block = min(self._block, max(1, _BLOCK_NUMBERS // (len(x0) * draw.size)))
-            self._stream = CardStream(draw, batch.draws.first_states(program.purpose), backend)
+            self._stream = card_stream(draw, batch.draws.first_states(program.purpose), backend)
 
     def worker(self, runs: range) -> Advance:
         kernel, launch = step_kernel(self.shape, self._lanes), self._backend.launch
