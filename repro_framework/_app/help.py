@@ -1,16 +1,19 @@
 """The text of --help, made from the registry."""
 
 import re
-from dataclasses import fields
+import textwrap
+from dataclasses import Field, fields
 from pathlib import Path
+from typing import Any
 
 from .._interfaces.component import Component, summary
 from .._interfaces.fields import format_value, help_of
 from .._measurement.keys import NUMBERS, component_config
 from .._measurement.spec import Spec
 from .._registry import DEFAULTS, GROUPS, Registry
-from .._results.render import columns
 
+_WIDTH = 110
+_WIDEST_NAME = 26
 _HEAD = """\
 usage: repro-framework [-m] [key=value ...]     (or: python -m repro_framework)
 
@@ -51,18 +54,18 @@ Exit status: 0 done, even if inaccurate or diverged; 2 bad input; 3 an audit's g
 
 
 def help_text(registry: Registry) -> str:
-    keys = [(f"{f.name}={format_value(f.default)}", help_of(f)) for f in fields(Spec) if f.name in NUMBERS]
+    keys = [(f"{f.name}={format_value(f.default)}", _meaning(f)) for f in fields(Spec) if f.name in NUMBERS]
     sections = [
         _HEAD,
         _EXAMPLES,
-        "Keys\n" + columns([*keys, ("plugin_files=[]", "loose Python files whose components to add")], "  "),
+        "Keys\n" + _listed([*keys, ("plugin_files=[]", "loose Python files whose components to add")], "  "),
     ]
     for group, purpose in GROUPS.items():
         options = [entry.component for entry in registry.options(group).values()]
         rows = [(option.name, summary(option)) for option in options]
         rows += [(name, preset_summary(preset.path)) for name, preset in registry.presets(group).items()]
-        rows += _key_rows(options)
-        sections.append(f"{group}=  {purpose} (default: {format_value(DEFAULTS[group])})\n" + columns(rows))
+        heading = f"{group}=  {purpose} (default: {format_value(DEFAULTS[group])})"
+        sections.append("\n".join(filter(None, [heading, _listed(rows, "  "), _listed(_key_rows(options), "    ")])))
     return "\n\n".join([*sections, _TAIL])
 
 
@@ -76,8 +79,25 @@ def keys_of(option: type[Component]) -> list[tuple[str, str]]:
     """Each key with its default, and its help line."""
     prefix, values = f"metric.{option.name}" if option.group == "metric" else option.group, component_config(option())
     return [
-        (f"{prefix}.{f.name}={format_value(values[f.name])}", help_of(f)) for f in fields(option) if f.name in values
+        (f"{prefix}.{f.name}={format_value(values[f.name])}", _meaning(f)) for f in fields(option) if f.name in values
     ]
+
+
+def _meaning(field: Field[Any]) -> str:
+    """Its help line, and any range of its numbers."""
+    limits = str(field.metadata.get("rules", "")).removeprefix(", ")
+    return f"{help_of(field)} ({limits})".lstrip() if limits else help_of(field)
+
+
+def _listed(rows: list[tuple[str, str]], indent: str) -> str:
+    """Names beside their wrapped descriptions. One long name does not push the others' to the right."""
+    width = max((len(name) for name, _ in rows if len(name) <= _WIDEST_NAME), default=0)
+    margin, lines = " " * (len(indent) + width + 2), []
+    for name, text in rows:
+        start = f"{indent}{name.ljust(width)}  "
+        wrapped = textwrap.fill(text, _WIDTH, initial_indent=start, subsequent_indent=margin, break_on_hyphens=False)
+        lines.append(wrapped or start.rstrip())
+    return "\n".join(lines)
 
 
 def _key_rows(options: list[type[Component]]) -> list[tuple[str, str]]:
@@ -87,7 +107,7 @@ def _key_rows(options: list[type[Component]]) -> list[tuple[str, str]]:
         for row in keys_of(option):
             takers.setdefault(row, []).append(option.name)
     return [
-        (f"  {key}", text if len(names) == len(options) else f"({', '.join(names)}) {text}")
+        (key, text if len(names) == len(options) else f"({', '.join(names)}) {text}")
         for (key, text), names in takers.items()
         if not text.startswith("for presets")
     ]
