@@ -1,7 +1,7 @@
 """Audits a PyTorch training loop, in either of two ways:
 
 python with_pytorch.py
-repro-framework study=audit study.train=with_pytorch:train runs=6 study.repeats=1 study.gate=churn study.threshold=0.05
+repro-framework study=audit study.train=with_pytorch:train runs=6 study.repeats=0 study.gate=churn study.threshold=0.05
 """
 
 import torch
@@ -18,17 +18,19 @@ split = train_test_split(pixels.astype("float32") / 16, digits, random_state=0)
 X, X_held_out, y, y_held_out = map(torch.from_numpy, split)
 
 
-def train(seed):
-    torch.manual_seed(seed)
-    model = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.ReLU(), torch.nn.Linear(32, 10))
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    for _ in range(15):
-        for rows in torch.randperm(len(y)).split(64):
+def train(init_seed, order_seed, dropout_seed, epochs=10):
+    torch.manual_seed(init_seed)
+    net = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Dropout(0.2), torch.nn.Linear(64, 10))
+    optimizer = torch.optim.Adam(net.parameters(), lr=0.01)
+    order = torch.Generator().manual_seed(order_seed)
+    torch.manual_seed(dropout_seed)
+    for _ in range(epochs):
+        for rows in torch.randperm(len(y), generator=order).split(64):
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model(X[rows]), y[rows]).backward()
+            torch.nn.functional.cross_entropy(net.train()(X[rows]), y[rows]).backward()
             optimizer.step()
-    # "parameters": model.state_dict() would add the weights' distance, which means little for a network.
-    return {"predictions": model(X_held_out).softmax(dim=1), "targets": y_held_out}
+        # "parameters": net.state_dict() would add the weights' distance, which means little for a network.
+        yield {"predictions": net.eval()(X_held_out).softmax(dim=1), "targets": y_held_out}
 
 
 if __name__ == "__main__":

@@ -29,3 +29,6 @@ def test_the_script_and_the_command_pass_their_gate_with_the_same_numbers(comman
     assert accuracy > 0.9
     assert 0 < churn <= 2 * (1 - accuracy)  # where two models disagree, one of them is wrong
     assert (record["deterministic"], record["exceeded"]) == (True, False)
+    if name == "with_pytorch.py":  # which yields after each of ten epochs, and repeats a seed in a fresh process
+        assert len(record["curve"]["deviation"]) == 10
+        assert "one seed gives the same model twice: True" in script.stdout
