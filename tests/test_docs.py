@@ -23,6 +23,7 @@ PYTHON = re.compile(r"```python\n(?!# \w+\.py)(.*?)```", re.DOTALL)
 FILES = re.compile(r"```python\n# (\w+\.py)\n(.*?)```", re.DOTALL)
 WRITTEN_FILES = re.compile(r"^cat > \w+\.py <<'EOF'\n(.*?)^EOF$", re.DOTALL | re.MULTILINE)
 SHELL = re.compile(r"```sh\n(.*?)```", re.DOTALL)
+ANSWERS = re.compile(r"```(sh|python)\n(?:(?!```).)*```\n\n```text\n(.*?)```", re.DOTALL)
 
 
 def pages_with(pattern):
@@ -51,14 +52,33 @@ def run_in_shell(script, folder, programs):
     return done.stdout
 
 
+def assert_shows_its_answers(page, language, printed):
+    """Each paragraph that the page quotes after a block. Digits vary by machine, and a quoted table lacks columns."""
+
+    def wording(text):
+        return re.sub(r"\d+(\.\d+)?", "N", " ".join(text.split()))
+
+    for kind, answer in ANSWERS.findall(page.read_text()):
+        for paragraph in answer.split("\n\n"):
+            if kind == language and not paragraph.startswith(" "):
+                assert wording(paragraph) in wording(printed)
+
+
+def test_the_manuals_answers_are_found():
+    assert [kind for kind, _ in ANSWERS.findall((ROOT / "README.md").read_text())] == ["python"]
+    assert len(ANSWERS.findall((ROOT / "docs/retraining.md").read_text())) == 3
+
+
 @pytest.mark.parametrize("page", pages_with(PYTHON))
-def test_python_examples_run(page, tmp_path, capsys):
+def test_python_examples_run(page, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     script = tmp_path / "example.py"
     script.write_text("\n".join(PYTHON.findall(page.read_text())))
     runpy.run_path(str(script))
     printed = capsys.readouterr().out
     assert printed
     assert not re.search("None <=|<= None", printed)
+    assert_shows_its_answers(page, "python", printed)
 
 
 def sources_of(page):
@@ -108,7 +128,7 @@ def test_a_pages_commands_run_in_an_empty_folder(page, tmp_path, programs, add_s
     for name, source in FILES.findall(text):
         (tmp_path / name).write_text(source)
     script = "".join(SHELL.findall(text)).replace("./run pytest\n", "").replace("./run ", "")
-    run_in_shell(script, tmp_path, programs)
+    assert_shows_its_answers(page, "sh", run_in_shell(script, tmp_path, programs))
     assert list(tmp_path.rglob("result.json"))
 
 
@@ -116,7 +136,7 @@ def test_a_pages_commands_run_in_an_empty_folder(page, tmp_path, programs, add_s
 @pytest.mark.usefixtures("empty_store")
 def test_each_theorems_command_runs(tmp_path, programs):
     """Those of Table 1's cells and of the presets are run in full by other tests."""
-    commands = re.findall(r"\| `(.*)` \|$", (ROOT / "docs/theorems.md").read_text(), re.MULTILINE)
+    commands = re.findall(r"\| `(.*)` \|$", (ROOT / "docs/paper.md").read_text(), re.MULTILINE)
     commands = [words for words in commands if len(words.split()) > 2]
     assert len(commands) >= 4
     run_in_shell("".join(f"repro-framework {words}\n" for words in commands), tmp_path, programs)
@@ -162,6 +182,11 @@ def test_the_reference_names_every_promised_option_key_and_command():
     assert len(names) > 100
     missing = {name for name in names if not re.search(rf"`(\w+=)?{re.escape(name)}[`= ]", manual)}
     assert missing == set()
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme] == []
 
 
 def test_links_resolve():

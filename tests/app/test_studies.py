@@ -136,8 +136,8 @@ def test_table1(cli):
         assert bounds["lower"] * (1 - 1e-9) <= (deviation["high"] or deviation["value"])
         assert (deviation["low"] or deviation["value"]) <= bounds["upper"] * (1 + 1e-9)
 
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
-    shown = re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1]
+    page = (Path(__file__).parents[2] / "docs/paper.md").read_text()
+    shown = re.search(r"```text\n(.*?)```", page, re.DOTALL)[1]
     assert shown.split() == done.out.split("\n\n", 2)[2].split("\n\nEach line")[0].split()
 
 
