@@ -55,7 +55,7 @@ def assert_means_what_numpy_does(function):
 
 
 @pytest.mark.parametrize(
-    "ufunc", [*(getattr(np, name) for name in NAMED), np.logaddexp, expit], ids=lambda f: f.__name__
+    "ufunc", [*(getattr(np, name) for name in NAMED), np.logaddexp, np.remainder, expit], ids=lambda f: f.__name__
 )
 def test_a_function_means_what_numpys_does(ufunc):
     assert_means_what_numpy_does(lambda a, b: ufunc(*(a, b)[: ufunc.nin]))

@@ -20,6 +20,7 @@ C_FUNCTIONS = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     np.abs.__name__: "fabs",
     "power": "pow",
+    "fmod": "fmod",
 }
 """NumPy's functions that C's math library has, with their names there."""
 
@@ -152,6 +153,11 @@ def _log_add_exp(a: Any, b: Any) -> Any:
     return where(a == b, a + math.log(2), np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))))
 
 
+def _remainder(a: Any, b: Any) -> Any:
+    rest = np.fmod(a, b)
+    return where(rest == 0, np.copysign(0.0, b), where((rest < 0) ^ (b < 0), rest + b, rest))
+
+
 def _clip(x: Any, min: Any = None, max: Any = None) -> Any:
     x = x if min is None else np.maximum(x, min)
     return x if max is None else np.minimum(x, max)
@@ -178,6 +184,7 @@ _DERIVED: dict[str, Callable[..., Value]] = {
     "isnan": lambda x: x != x,
     "isinf": lambda x: abs(x) == math.inf,
     "isfinite": lambda x: abs(x) < math.inf,
+    "remainder": _remainder,
     "logaddexp": _log_add_exp,
     "expit": lambda x: 1 / (1 + np.exp(-x)),
 }
