@@ -20,7 +20,7 @@ def test_the_script_and_the_command_pass_their_gate_with_the_same_numbers(comman
     script = subprocess.run([sys.executable, name], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert script.returncode == 0, script.stderr
 
-    (line,) = re.findall(r"^repro-framework (.*)", (EXAMPLES / name).read_text(), re.MULTILINE)
+    (line,) = re.findall(r"^repro-framework (.*)", (EXAMPLES / name).read_text().replace("\\\n", ""), re.MULTILINE)
     done = command(f"{line} hydra.run.dir=run").done()
     assert done.status == 0, done.err
     record = json.loads((tmp_path / "run/result.json").read_text())
