@@ -205,7 +205,7 @@ class Cells:
             numbers = texts.str.replace(self._sheet.decimal, ".").to_numpy(dtype=object).astype(float)
         if (infinite := ~np.isfinite(numbers)).any():
             marks = [str(cell) for cell in self._cells[~self.gaps][infinite].unique()]
-            self._refuse(infinite, "has the infinite value {}", "Fix it, or read it as a gap.", na_values=marks)
+            self._refuse(infinite, "has the infinite value {}", "Fix it, or read it as missing.", na_values=marks)
         return Column("number", self._spread(numbers), unit)
 
     def _plain_numbers(self, unit: str | None) -> tuple[pd.Series, str]:

@@ -134,9 +134,9 @@ class _Reader:
     def complete_rows(self, part: Part) -> Part:
         gaps = np.any([column.gaps for column in part.columns.values()], axis=0)
         if gaps.all():
-            raise InputError(f"Every row of {part.source} has a gap, so none is left. Use data.missing=fill.")
+            raise InputError(f"Every row of {part.source} lacks a value, so none is left. Use data.missing=fill.")
         if gaps.any():
-            self.summary.append(f"Left out of {part.source} for a gap: {rows_named(part.rows[gaps])}.")
+            self.summary.append(f"Left out of {part.source} for a missing value: {rows_named(part.rows[gaps])}.")
         return part.only(~gaps)
 
     def _with_targets(self, sheet: Sheet, roles: _Roles) -> Sheet:

@@ -83,7 +83,7 @@ def encode(
         "Text became one 0/1 column for each value": [
             f"{names[p]} ({len(found)} value{'s' if len(found) != 1 else ''})" for p, found in levels.items()
         ],
-        "Gaps in text became a category of their own": [f"{names[p]} ({n})" for p, n in gaps.items() if p in levels],
+        "Missing text became a category of its own": [f"{names[p]} ({n})" for p, n in gaps.items() if p in levels],
         f"Values that only {parts[-1].source} has, and no model can have learnt": unseen,
     }
     told = " ".join([*summary, *(f"{what}: {listing(items, 20)}." for what, items in done.items() if items)])

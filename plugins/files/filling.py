@@ -75,6 +75,6 @@ class UserData(ColumnOptions):
                 imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
                 features = imputer.fit(features[training]).transform(features)
                 done = "were filled with the training rows' median, and marked in 0/1 columns"
-            summary = f"{table.summary} Gaps in numbers {done}: {table.gaps}.".strip()
+            summary = f"{table.summary} Missing numbers {done}: {table.gaps}.".strip()
             notes = (*(note for note in notes if note != table.summary), summary)
         return Table(features, table.targets, table.rows, notes)

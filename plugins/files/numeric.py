@@ -180,13 +180,13 @@ def _usable_rows(part: Matrix, options: ColumnOptions, notes: list[str]) -> Matr
     with_gaps = np.zeros_like(no_target)
     if options.missing == "drop":
         with_gaps[_where(part.features, np.isnan)[0]] = True
-    for why, left_out in (("having no target", no_target), ("a gap", with_gaps & ~no_target)):
+    for why, left_out in (("having no target", no_target), ("a missing value", with_gaps & ~no_target)):
         if left_out.any():
             notes.append(f"Left out of {part.source} for {why}: {rows_named(part.rows[left_out])}.")
     kept = np.flatnonzero(~(no_target | with_gaps))
     if not len(kept):
         raise InputError(
-            f"No row of {part.source} is left: each lacks its target, or has a gap under data.missing=drop."
+            f"No row of {part.source} is left: each lacks its target, or any value under data.missing=drop."
         )
     if len(kept) == len(part.rows):
         return part

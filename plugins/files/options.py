@@ -10,8 +10,8 @@ from repro_framework import Dataset, option
 class ColumnOptions(Dataset):
     ignore: tuple[str | int, ...] = option((), "columns to leave out, such as an id")
     text: tuple[str | int, ...] = option((), "columns to encode as categories, whatever they hold")
-    missing: Literal["fill", "drop", "refuse"] = option("fill", "for a row with a gap: fill, drop or refuse")
-    na_values: tuple[str | float, ...] = option((), "more values that mean a gap, such as -999 or unknown")
+    missing: Literal["fill", "drop", "refuse"] = option("fill", "for a missing value: fill, drop or refuse")
+    na_values: tuple[str | float, ...] = option((), "more values that mean missing, such as -999 or unknown")
     raw: bool = option(False, "give an audited pipeline the data frame itself, neither encoded nor filled")
 
 

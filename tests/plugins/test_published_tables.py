@@ -87,7 +87,7 @@ def test_the_optimum_is_scikit_learns_on_the_same_encoding():
         "identifiers or free text: PassengerId, name, ticket.",
         "Left out as empty: unused.",
         "days since 1970: sailed.",
-        f"a category of their own: port ({frame.port.isna().sum()}).",
+        f"a category of its own: port ({frame.port.isna().sum()}).",
         f"marked in 0/1 columns: age ({frame.age.isna().sum()}).",
     ):
         assert said in result.notes[0]
@@ -99,7 +99,7 @@ def test_gaps_are_filled_dropped_or_refused():
     assert "Left out of rows.csv for having no label: row 5." in table.notes[-1]
     table = split(file(GAPPY, missing="drop"))[0]
     assert table.features.tolist() == [[30, 1, 0], [20, 0, 1]]
-    assert "Left out of rows.csv for a gap: 2 rows (3, 4)." in table.notes[-1]
+    assert "Left out of rows.csv for a missing value: 2 rows (3, 4)." in table.notes[-1]
     with pytest.raises(InputError, match=r"(?s)3 problems.*label.*row 5.*age.*row 3.*city.*row 4.*data.missing=fill"):
         file(GAPPY, missing="refuse").load()
     check(file(GAPPY))
