@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from repro_framework import Algorithm, Picture, State, audit, compare, measure, tune
+from repro_framework import Algorithm, Picture, State, acceleration, audit, compare, measure, scaling, tune
 from repro_framework._results.render import escape_markdown
 
 CHROMIUM = shutil.which("chromium")
@@ -79,6 +79,20 @@ def test_two_entries_of_one_name_each_keep_their_warning():
     assert result.methods[0].name == result.methods[1].name
     assert [row.accurate for row in result.rows] == [False, True]
     assert any(result.rows[0].warnings[0] in warning for warning in result.warnings)
+
+
+def test_an_exponent_whose_interval_holds_the_claim_is_not_said_to_contradict_it():
+    found = acceleration([0.1, 0.05, 0.02], delta=0.002)
+    gradients = found.methods[0].gradients
+    assert gradients.value < gradients.claimed - 0.1 < gradients.claimed < gradients.high
+    sure, _, doubtful = opening(found).partition("with the claim inside their interval")
+    assert ("paper's gradients" in sure, "paper's gradients" in doubtful) == (False, True)
+
+
+def test_a_fits_plot_names_the_theorys_rate_only_if_that_holds_the_varied_key():
+    keys = {"fn": "logistic", "oracle": "minibatch", "T": 256, "runs": 4}
+    assert "delta^2" not in drawn(scaling("oracle.batch", [1, 2, 4], **keys)).axes[0].get_title()
+    assert "delta^2" in drawn(scaling("delta", [1e-3, 1e-2, 1e-1], oracle="init", T=8)).axes[0].get_title()
 
 
 def test_tune_explains_each_cheaper_setting_that_lies_inside_both_limits():

@@ -108,13 +108,16 @@ def _finding(result: Exponents) -> str:
     if not judged:
         return "Too few points could be fitted to set any exponent beside its claim."
     steeper = [name for name, fit in judged.items() if fit.value < fit.claimed - _TOLERANCE]
+    surely = [name for name in steeper if judged[name].high < judged[name].claimed]
     sentences = [
         f"On this one cost, {len(judged) - len(steeper)} of {len(judged)} fitted exponents of eps are no steeper than "
         f"claimed, to within {_TOLERANCE}; that proves no claim."
     ]
-    if steeper:
+    if surely:
         cause = "as a logarithm or a short grid can cause"
-        sentences.append(f"Steeper than claimed by more than {_TOLERANCE}, {cause}: {', '.join(steeper)}.")
+        sentences.append(f"Steeper than claimed by more than {_TOLERANCE}, {cause}: {', '.join(surely)}.")
+    if doubtful := [name for name in steeper if name not in surely]:
+        sentences.append(f"Steeper, but with the claim inside their interval: {', '.join(doubtful)}.")
     if len(judged) < len(claimed):
         sentences.append(f"Not fitted, for too few points: {len(claimed) - len(judged)}.")
     return " ".join(sentences)

@@ -11,7 +11,17 @@ from ..._results.codec import Record
 from ..._results.render import number
 from ..audit.naming import short_name
 from ..plotting import LARGEST, MEASURED, NEUTRAL, plain_log_ticks
-from ..wording import cells_of, difference, percent, quality_value, share_cell, share_of_rows, some_of, table_of
+from ..wording import (
+    cells_of,
+    difference,
+    meaning_of,
+    percent,
+    quality_value,
+    share_cell,
+    share_of_rows,
+    some_of,
+    table_of,
+)
 
 TOGETHER = "all together"
 _NEARLY_ALL = 0.7  # of the deviation under all sources
@@ -163,5 +173,6 @@ def _draw(result: Attribution, figure: Any) -> None:
     axes.set_yticks(range(len(rows)), [row.name for row in rows])
     axes.set_xlim(left=0) if is_linear else plain_log_ticks(axes.xaxis)
     axes.set_title("How far apart each source moves two runs", fontsize=11)
-    axes.set_xlabel(f"{rows[0]._metric} deviation and its 95% interval{'' if is_linear else ', on a log scale'}")
+    metric, scale = rows[0]._metric, "" if is_linear else ", on a log scale"
+    axes.set_xlabel(f"{metric}: {meaning_of(rows[0], metric)}\nwith its 95% interval{scale}")
     axes.grid(alpha=0.25)

@@ -41,7 +41,7 @@ def draw_curve(result: Audit, figure: Any) -> None:
         value, low, high = (drawable(getattr(one, side) for one in estimates) for side in ("value", "low", "high"))
         axes.plot(steps, value, ".-" if len(steps) < 40 else "-", color=MEASURED)
         axes.fill_between(steps, low, high, color=MEASURED, alpha=0.2, linewidth=0)
-        axes.set(xlabel="yield", ylabel=f"{name}, with its 95% interval")
+        axes.set(xlabel="yield of the training, such as an epoch", ylabel=f"{name}, with its 95% interval")
         axes.locator_params(axis="x", integer=True)
         axes.grid(alpha=0.25)
     figure.axes[0].set_ylim(bottom=0)

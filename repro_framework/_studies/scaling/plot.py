@@ -79,7 +79,7 @@ def _dress(axes: Any, fit: Fit, x: list[float]) -> None:
     axes.set_xticks([], minor=True)
     whose = "theory" if fit.about_method else "the paper's method:"
     theory = "" if fit.expected is None else f" ({whose} {fit.expected:.3g})"
-    regime = ": ".join(filter(None, [fit.label, fit.regime]))
+    regime = ": ".join(filter(None, [fit.label, None if fit.expected is None else fit.regime]))
     axes.set_title(f"{regime}\nslope {exponent(fit.slope)}{theory}".strip(), fontsize=10)
     axes.set_xlabel(fit.variable)
     axes.set_ylabel(f"{fit.metric} deviation")
