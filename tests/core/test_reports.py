@@ -46,6 +46,13 @@ def test_runs_that_agree_on_every_label_are_not_called_identical():
     assert opening(audit([runs[0]] * 2)).startswith("Two runs give every row the same label, at a mean accuracy of 1")
 
 
+def test_an_audit_without_labels_or_a_score_opens_with_one_plain_sentence():
+    found = audit(lambda seed: {"predictions": np.full(3, seed + 0.5)}, runs=3, repeats=0)
+    assert opening(found).startswith(
+        "Two runs differ by 1.333 (mean difference in a row's output), the mean over all pairs of 3 runs."
+    )
+
+
 def test_an_adversarys_report_says_at_once_that_it_may_not_be_the_worst_case():
     result = measure(fn="nonsmooth", oracle="nonstochastic", T=256, eps=0.25)
     assert opening(result).endswith("No other error was tried, and one may do more.")

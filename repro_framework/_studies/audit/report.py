@@ -50,7 +50,8 @@ def _finding(result: Audit) -> str:
     at = f", at a mean {result.score_name} of {number(result.score.value)}" if result.score else ""
     how = f"the mean over all pairs of {count} runs" if count > 2 else "from only two runs"
     failed = f" Runs that failed, and are left out: {len(result.failures)}." if result.failures else ""
-    return f"Two runs {main_difference(result, result._lead)}{at} ({how}).{failed}"
+    found = f"Two runs {main_difference(result, result._lead)}{at}"
+    return f"{found}, {how}.{failed}" if found.endswith(")") else f"{found} ({how}).{failed}"
 
 
 def _table(result: Audit) -> Grid:
