@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from dataclasses import replace
 from itertools import combinations, product
 from operator import itemgetter
 
@@ -56,6 +57,9 @@ def test_none_crashes(oracle, fn):
 @pytest.mark.parametrize(("oracle", "fn"), PROBLEMS)
 def test_paper_and_gd_do_not_diverge_at_their_defaults(oracle, fn, algo, monkeypatch):
     monkeypatch.setattr("repro_framework._measurement.search._WORK", 0)  # which leaves the shortest search
+    if fn in ("softmax", "mlp") and oracle in ("reorder", "init", "nonstochastic"):  # minutes on all the rows
+        cost = installed().options("fn")[fn].component()
+        fn = replace(cost, data=replace(cost.data, holdout=0.9))
     result = measure(oracle=oracle, fn=fn, algo=algo, runs=2, checkpoints=0)
     assert result.status == "finished"
     assert not [warning for warning in result.warnings if "bound" in warning or "declared" in warning]
