@@ -9,6 +9,8 @@ from repro_framework import Constants, Plan, Setting
 
 from .gradient_descent import GradientDescent
 
+_WITHOUT_R = "as if R were 1. Set algo.step to choose another."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Paper(GradientDescent):
@@ -23,6 +25,8 @@ class Paper(GradientDescent):
         if not constants.convex or not (L or constants.G):
             plan = slow_plan(setting, constants)
             warning = "No theorem covers this class of cost, so algo=paper takes the slow step R^2/(eps T)."
+            if constants.R is None:  # this stands in for the plan's own first warning
+                return replace(plan, warnings=(f"{warning[:-1]}, {_WITHOUT_R}", *plan.warnings[1:]))
             return replace(plan, warnings=(warning, *plan.warnings))
         if L and error == "init":
             return Plan(steps=np.full(n, 1 / L))
@@ -47,7 +51,7 @@ def slow_plan(setting: Setting, constants: Constants) -> Plan:
     if constants.R is None:
         warnings.append(
             "The cost declares no distance R to an optimum, so no theorem gives its step. "
-            "algo=paper takes 1/(eps T), as if R were 1. Set algo.step to choose another."
+            f"algo=paper takes 1/(eps T), {_WITHOUT_R}"
         )
     step = (constants.R or 1.0) ** 2 / (setting.eps * n)
     if constants.L and step * constants.L > 1 + 1e-12:
