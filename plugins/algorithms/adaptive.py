@@ -53,8 +53,6 @@ class AdamState(State):
     mean: Array
     square: Array
     updates: int = 0
-    mean_weight: float = 0.0  # what the gradients' weights in `mean` add up to
-    square_weight: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,11 +72,10 @@ class Adam(CoordinateMethod):
         return AdamState(x0, zeros, zeros)
 
     def update_numbers(self, state: AdamState, step_size: float) -> Mapping[str, float]:
-        t = state.updates + 1
-        return {"updates": t, "mean_weight": 1 - self.beta1**t, "square_weight": 1 - self.beta2**t}
+        return {"updates": state.updates + 1}
 
     def update_coordinates(self, state: AdamState, gradient: Callable[[Array], Array], step_size: float) -> State:
-        g = gradient(state.x)
+        g, t = gradient(state.x), state.updates
         mean, square = ema(state.mean, g, self.beta1), ema(state.square, g * g, self.beta2)
-        direction = precondition(mean / state.mean_weight, square / state.square_weight, self.epsilon)
+        direction = precondition(mean / (1 - self.beta1**t), square / (1 - self.beta2**t), self.epsilon)
         return replace(state, x=descend(state.x, direction, step_size), mean=mean, square=square)

@@ -20,7 +20,6 @@ def extrapolate(x: Array, previous: Array, momentum: float) -> Array:
 class MomentumState(State):
     previous: Array
     updates: int = 0
-    momentum: float = 0.0  # of the latest step, where it changes from step to step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,11 +51,12 @@ class Nesterov(CoordinateMethod):
         return MomentumState(x0, x0)
 
     def update_numbers(self, state: MomentumState, step_size: float) -> Mapping[str, float]:
-        t = state.updates
-        return {"updates": t + 1, "momentum": max(t - 1, 0) / (t + 2) if self.momentum is None else self.momentum}
+        return {"updates": state.updates + 1}
 
     def update_coordinates(self, state: MomentumState, gradient: Callable[[Array], Array], step_size: float) -> State:
-        y = extrapolate(state.x, state.previous, state.momentum)
+        t = state.updates - 1
+        momentum = (t > 1) * (t - 1) / (t + 2) if self.momentum is None else self.momentum
+        y = extrapolate(state.x, state.previous, momentum)
         return replace(state, x=descend(y, gradient(y), step_size), previous=state.x)
 
 

@@ -11,6 +11,7 @@ from .._interfaces.function import FunctionClass
 from .._interfaces.oracle import Oracle
 from .backend import NUMPY, Backend
 from .compiled.program import cost_kind, program_of, seconds_saved
+from .compiled.rule import rule_of
 from .kernels.values import NotCompilable
 from .loop import Callbacks, SimulationResult, simulate
 from .problem import Batch, Problem
@@ -43,7 +44,8 @@ def choose_engine(wanted: str, problem: Problem, backend: Backend, runs: int, se
 
 def _gains(problem: Problem, runs: int, searched: bool) -> bool:
     compiling = _NUMBA_SECONDS if cost_kind(problem.function) == "instance" else _COMPILING_SECONDS
-    return (1 + _USUAL_SEARCH_PASSES * searched) * seconds_saved(problem, runs) > compiling
+    enough = compiling / (1 + _USUAL_SEARCH_PASSES * searched)
+    return seconds_saved(problem, runs) > enough and seconds_saved(problem, runs, rule_of(problem)) > enough
 
 
 def _compiled_engine(problem: Problem, backend: Backend, searched: bool) -> Engine:

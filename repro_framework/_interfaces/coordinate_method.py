@@ -34,7 +34,8 @@ class CoordinateMethod(Algorithm):
     def update_coordinates(self, state: Any, gradient: Callable[[Array], Array], step_size: float) -> State:
         """Return the state with its new arrays, as in `dataclasses.replace(state, x=...)`. Change no argument.
 
-        Use arithmetic and the entry-by-entry functions of `namespace`, with `where` in place of `if`.
+        Use arithmetic and the entry-by-entry functions of `namespace`, with `where` in place of `if` on arrays.
+        A condition on plain numbers belongs in `update_numbers`.
 
         Args:
             state: What `init` or the last step returned, with this step's numbers.

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pytest
@@ -18,8 +19,11 @@ from repro_framework import (
     measure,
     namespace,
 )
+from repro_framework._engine.backend import NUMPY
+from repro_framework._engine.choice import choose_engine
+from repro_framework._measurement.preparation import prepare
 from repro_framework._measurement.run import run
-from repro_framework_plugins import Adam, GradientDescent, LinearLoss, Minibatch
+from repro_framework_plugins import Adam, GradientDescent, LinearLoss, Minibatch, Nesterov
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,7 @@ def in_place(x, gradient, step_size):
         (lambda x, g, h: x - h * g(x) * (1 if isinstance(x, np.ndarray) else 2), "another answer"),
         (lambda x, g, h: x - h * g(x) / x.shape[1], r"array's \.shape"),
         (lambda x, g, h: x / 2, "0 gradients"),
+        (lambda x, g, h: x - h * g(x) * (~(h > 1) != 0), "~True"),
         (in_place, "in place"),
     ],
 )
@@ -113,6 +118,69 @@ def test_what_is_not_coordinate_by_coordinate_runs_on_arrays_and_says_why(rule, 
     [note] = [note for note in result.notes if "array engine" in note]
     assert re.search(reason, note)
     np.testing.assert_array_equal(result.outputs, run(replace(case, engine="array")).outputs)
+
+
+def test_numbers_come_from_a_new_state_in_each_step():
+    class Caching(Memory):
+        @cached_property
+        def decay(self):
+            return 1 / (1 + self.t)
+
+    @dataclass(frozen=True)
+    class Decaying(Lion):
+        def init(self, x0):
+            return Caching(x0, 0 * x0)
+
+        def update_numbers(self, state, step_size):
+            return {"t": state.t + 1, "rate": step_size * state.decay}
+
+    assert_engines_agree(spec(quadratic(2), "stochastic", Decaying(step=0.1), T=9))
+
+
+@pytest.mark.parametrize("base", [Nesterov, Adam])
+def test_a_subclass_may_bring_a_state_of_its_own_with_the_usual_fields(base):
+    @dataclass(frozen=True)
+    class Own(State):
+        previous: object
+        mean: object
+        square: object
+        updates: int = 0
+
+    @dataclass(frozen=True)
+    class Subclass(base):
+        def init(self, x0):
+            return Own(x0, x0, 0 * x0, 0 * x0)
+
+    found = assert_engines_agree(spec(quadratic(2), "stochastic", Subclass(), T=9))
+    np.testing.assert_array_equal(found.outputs, run(spec(quadratic(2), "stochastic", base(), T=9)).outputs)
+
+
+def test_no_engine_lets_a_method_pass_its_budget():
+    @dataclass(frozen=True)
+    class Greedy(GradientDescent):
+        def count_updates(self, calls, full_cost):
+            return calls + 1
+
+    with pytest.raises(ContractError, match="more than T=9"):
+        run(spec(quadratic(2), "stochastic", Greedy(), T=9, engine="compiled"))
+
+
+def test_negative_steps_leave_the_path_that_a_hard_instances_loop_relies_on():
+    @dataclass(frozen=True)
+    class Dipping(GradientDescent):
+        def default_plan(self, setting, constants):
+            return Plan(steps=0.01 * np.cos(np.arange(setting.updates)))
+
+    assert run(spec("nonsmooth", "stochastic", Dipping(), T=20, engine="compiled")).engine == "array"
+
+
+def test_auto_leaves_to_numpy_a_wide_rule_that_is_mostly_library_calls():
+    def engine(rule):
+        problem = prepare(spec(quadratic(1000), "stochastic", method(rule), T=2000))[0]
+        return choose_engine("auto", problem, NUMPY, runs=64).name
+
+    assert engine(lambda x, g, h: x - h * np.tanh(g(x))) == "array"
+    assert engine(lambda x, g, h: x - np.tanh(h) * np.sqrt(abs(g(x)))) == "compiled"
 
 
 def test_numbers_that_read_an_array_are_never_computed_from_the_start_alone():
@@ -187,7 +255,24 @@ class TiltedInSecret(Tilted):
     slope = Ridge.slope
 
 
-@pytest.mark.parametrize(("cost", "engine"), [(Ridge, "compiled"), (Tilted, "array"), (TiltedInSecret, "array")])
+class PenalisedByCoordinate(Ridge):
+    l2, slope = np.array([0.1, 0.1, 0.0]), Ridge.slope
+
+    def value(self, x):
+        return ((x @ self.features.T - self.targets) ** 2).mean(axis=1) / 2 + (x * x) @ self.l2 / 2
+
+
+class Wrapping(Ridge):
+    targets = np.arange(9, dtype=np.uint8)
+
+    def slope(self, scores, targets):
+        return scores - (targets - 1)
+
+
+@pytest.mark.parametrize(
+    ("cost", "engine"),
+    [(Ridge, "compiled"), *((cost, "array") for cost in (Tilted, TiltedInSecret, PenalisedByCoordinate, Wrapping))],
+)
 def test_a_cost_compiles_only_if_its_gradient_is_the_linear_one(cost, engine):
     @dataclass(frozen=True)
     class Own(FunctionClass):

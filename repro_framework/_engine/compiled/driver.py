@@ -19,7 +19,7 @@ from .full_batch_loop import FullBatchLoop
 from .gpu_loop import GpuLoop
 from .lazy_loop import LazyLoop
 from .loop import Advance, Loop
-from .program import Program
+from .program import Program, calls_in_a_step
 
 _STRETCH, _GPU_STRETCH = 2 * 10**8, 2 * 10**10  # the work between looks at the progress bar and at Ctrl-C
 _WORTH_THREADS = 10**6  # the least work that gains from waking them
@@ -29,7 +29,7 @@ _WORTH_THREADS = 10**6  # the least work that gains from waking them
 def simulate_compiled(program: Program, backend: Backend, batch: Batch, callbacks: Callbacks) -> SimulationResult:
     problem, runs = program.problem, len(batch.signs)
     updates, watched = problem.setting.updates, callbacks.watched(problem.setting.updates)
-    cost = problem.oracle.full_cost(problem.function) if program.method.takes_full_gradients else 1
+    cost = calls_in_a_step(problem, program.method)
     weights = np.zeros(updates) if problem.plan.weights is None else problem.plan.weights
     earlier = np.cumulative_sum(weights, dtype=float, include_initial=True)
     clock = Stopwatch(backend)

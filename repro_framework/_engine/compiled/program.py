@@ -19,7 +19,7 @@ from ..._interfaces.coordinate_method import CoordinateMethod
 from ..._interfaces.draw import Draw
 from ..._interfaces.function import Function, HardInstance, LinearFiniteSum
 from ..kernels.draws import can_draw
-from ..kernels.formula import Formula, record, recording
+from ..kernels.formula import Formula, record, recording, require_same
 from ..kernels.values import NotCompilable
 from ..problem import Problem
 from .rule import Rule, numbers_table, require_coordinate_method, rule_of
@@ -36,7 +36,7 @@ class Instance:
     the last step changed; moved is -1 if any may have. It may keep `memory` integers between steps.
 
     error(update, *error_arguments) is the proof's error, as pairs of a coordinate and a value. Both are module-level
-    functions that Numba can compile. `gradient` is right only under plain descent with steps up to `longest_step`.
+    functions that Numba can compile. `gradient` is right only under plain descent with steps from 0 to `longest_step`.
     """
 
     gradient: Callable[..., Any]
@@ -116,6 +116,8 @@ def program_of(problem: Problem, searched: bool = False, on_gpu: bool = False) -
     f, delta, d = problem.function, problem.setting.delta, len(problem.function.start)
     method, (kind, cost), oracle = require_coordinate_method(problem.algorithm), _cost_form(f), _oracle_form(problem)
     rule, (purpose, draw) = rule_of(problem), _used_draw(problem, method)
+    if problem.setting.updates * calls_in_a_step(problem, method) > problem.setting.T:
+        raise NotCompilable(f"{method} plans more than T oracle calls")
     if on_gpu and kind in ("sparse rows", "instance"):
         raise NotCompilable("the GPU kernel is for quadratics and for linear models on dense rows")
     if draw and not can_draw(draw):
@@ -149,14 +151,20 @@ def program_of(problem: Problem, searched: bool = False, on_gpu: bool = False) -
     return program
 
 
+def calls_in_a_step(problem: Problem, method: CoordinateMethod) -> int:
+    return problem.oracle.full_cost(problem.function) if method.takes_full_gradients else 1
+
+
 def cost_kind(f: Function) -> CostKind:
     return _cost_form(f)[0]
 
 
-def seconds_saved(problem: Problem, runs: int) -> float:
+def seconds_saved(problem: Problem, runs: int, rule: Rule | None = None) -> float:
     """A rough estimate of one pass's time on the array engine, less its time compiled. It reads no clock."""
     f, kind = problem.function, cost_kind(problem.function)
     numbers, draw = runs * len(f.start), _used_draw(problem, require_coordinate_method(problem.algorithm))[1]
+    if kind == "dense rows" and _is_costly_to_copy(_cost_form(f)[1]["features"]):
+        return 0.0
     if kind == "instance":
         nanoseconds = 20_000 + numbers * 3.0
     elif not isinstance(f, LinearFiniteSum):
@@ -168,7 +176,12 @@ def seconds_saved(problem: Problem, runs: int) -> float:
         nanoseconds = 200_000 + numbers * 5
     else:
         nanoseconds = 25_000 + numbers * (3 + 1.0 * draw.size)
-    return 1e-9 * nanoseconds * problem.setting.updates
+    return 1e-9 * (nanoseconds - 12 * numbers * (rule.library_calls if rule else 0)) * problem.setting.updates
+
+
+def _is_costly_to_copy(features: HostArray) -> bool:
+    """The loops take a copy in float64. These features were kept narrow, or on disk, to save memory."""
+    return features.size > 10**7 and (features.itemsize < 8 or isinstance(features, np.memmap))
 
 
 def _cost_form(f: Function) -> tuple[CostKind, dict[str, Any]]:
@@ -206,13 +219,17 @@ def _require_path_of_descent(cost: Instance, rule: Rule, steps: HostArray, has_s
         raise NotCompilable("on a hard instance it runs plain gradient descent only")
     if has_searched_error:
         raise NotCompilable("on a hard instance it adds the proof's error only, and not a searched one")
-    if steps.max(initial=0) > cost.longest_step:
-        raise NotCompilable(f"on this instance it needs steps of at most {cost.longest_step:.4g}")
+    if steps.min(initial=0) < 0 or steps.max(initial=0) > cost.longest_step:
+        raise NotCompilable(f"on this instance it needs steps from 0 to {cost.longest_step:.4g}")
 
 
 def _require_linear_gradient(f: LinearFiniteSum, sampled: bool) -> None:
     """The loops follow the class's promise, and the array engine follows its methods."""
+    if np.ndim(f.l2):
+        raise NotCompilable("l2 is not one number")
     rng = np.random.default_rng(0)
+    scores = rng.standard_normal((1, f.terms))
+    require_same(f.slope(scores, np.asarray(f.targets, dtype=float)), f.slope(scores, f.targets))  # integers wrap
     x = f.start + np.array([[0.1], [10.0]]) * rng.standard_normal((2, len(f.start))) / math.sqrt(len(f.start))
     picked = rng.integers(f.terms, size=16)
     features, targets = (f.features[picked], f.targets[picked]) if sampled else (f.features, f.targets)

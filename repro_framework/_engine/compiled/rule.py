@@ -13,7 +13,8 @@ from ..._interfaces.arrays import Array, HostArray
 from ..._interfaces.coordinate_method import CoordinateMethod, with_numbers
 from ..._interfaces.errors import ContractError
 from ..kernels.formula import Formula, Recorder, recording, refuse_overwritten, require_same, trial_numbers
-from ..kernels.values import NotCompilable, Value, as_value
+from ..kernels.llvm import VECTORISED
+from ..kernels.values import C_FUNCTIONS, NotCompilable, Value, as_value
 from ..problem import Problem
 
 STEP_SIZE, GRADIENT, POINT = "step size", "oracle's answer", "point asked"  # no field can have these names
@@ -28,6 +29,12 @@ class Rule:
     formula: Formula
     arrays: tuple[str, ...]
     numbers: tuple[str, ...]
+
+    @property
+    def library_calls(self) -> int:
+        """How often it calls C's math library for each coordinate, which NumPy does several times faster."""
+        used = self.formula.operations({*self.arrays, GRADIENT}, depend=True)
+        return sum(name in C_FUNCTIONS and name not in VECTORISED for name in used)
 
     @property
     def is_plain_descent(self) -> bool:
@@ -83,6 +90,8 @@ def record_rule(method: CoordinateMethod, x0: HostArray, step_size: float) -> Ru
         if type(following) is not type(state) or any(getattr(following, name) is not inputs[name] for name in numbers):
             raise NotCompilable("it changes more than the state's arrays (update_numbers may change its numbers)")
         formula = recorder.formula({POINT: points[0], **{name: getattr(following, name) for name in arrays}})
+        if "bitwise_xor" in formula.operations({*arrays, GRADIENT}, depend=False):
+            raise NotCompilable("it negates a condition on plain numbers, and in Python ~True is -2")
         rule = Rule(formula, arrays, tuple(filter(formula.reads, numbers)))
         _try_on_arrays(rule, method, state, step_size)
     return rule
@@ -90,17 +99,18 @@ def record_rule(method: CoordinateMethod, x0: HostArray, step_size: float) -> Ru
 
 def numbers_table(rule: Rule, method: CoordinateMethod, state: State, steps: HostArray) -> HostArray:
     """The numbers that the rule reads in each step from this first `state` on, of shape (updates, numbers)."""
-    current = _without(rule.arrays, state)
-    known = {field.name for field in fields(state)} - set(rule.arrays)
+    hidden = _without(rule.arrays, state)
+    values = {field.name: getattr(hidden, field.name) for field in fields(state)}
+    known = values.keys() - set(rule.arrays)
 
     def numbers() -> Iterator[float]:
         for step_size in map(float, steps):
-            for name, number in method.update_numbers(current, step_size).items():
+            for name, number in method.update_numbers(type(state)(**values), step_size).items():  # it may cache
                 if name not in known:
                     raise ContractError(f"update_numbers of {method} set {name}, which is no number of its state.")
-                object.__setattr__(current, name, number)
+                values[name] = number
             for name in rule.numbers:
-                yield getattr(current, name)
+                yield values[name]
 
     return np.fromiter(numbers(), float, len(steps) * len(rule.numbers)).reshape(len(steps), len(rule.numbers))
 

@@ -1,6 +1,6 @@
 """Records what a Python function does to its arguments, so that it can be written into any kernel."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -36,6 +36,15 @@ class Formula:
     def reads(self, name: str) -> bool:
         used = {operand for step in self.instructions for operand in step.operands} | {at for _, at in self.outputs}
         return any(self.instructions[at] == Instruction("input", "float", label=name) for at in used)
+
+    def operations(self, names: Collection[str], depend: bool) -> list[str]:
+        """The operations that depend on the inputs of these `names`, or else those that do not."""
+        reached: list[bool] = []
+        for step in self.instructions:
+            reached.append(
+                (step.operation == "input" and step.label in names) or any(reached[at] for at in step.operands)
+            )
+        return [step.operation for step, found in zip(self.instructions, reached, strict=True) if found == depend]
 
     def passes_on(self, name: str) -> bool:
         """Whether the output of this name is the input of this name."""

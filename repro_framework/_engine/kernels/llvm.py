@@ -39,6 +39,7 @@ _INTEGER_INSTRUCTIONS = {
 }
 _CASTS = {"to_float": "sitofp", "same_bits": "bitcast"}
 _INTRINSICS = {"fused": "fmuladd", np.abs.__name__: "fabs", "sqrt": "sqrt", "copysign": "copysign"}
+VECTORISED = {"exp", *_INTRINSICS}
 
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is then in the last bits
 _LOG_2 = (0.6931471803691238, 1.9082149292705877e-10)  # in two parts; the first times any exponent is exact
@@ -87,7 +88,9 @@ class LlvmCode(Code):
             suffix = f"v{self.lanes}f64" if wide else "f64"
             name = f"llvm.{_INTRINSICS[operation]}.{suffix}" if operation in _INTRINSICS else C_FUNCTIONS[operation]
             types = ", ".join([result] * len(operands))
-            self._declarations[f"declare {result} @{name}({types}) nounwind willreturn memory(none)"] = None
+            self._declarations[f"declare {result} @{name}({types}) nounwind willreturn speculatable memory(none)"] = (
+                None
+            )
             return self._write(f"call {result} @{name}({typed})", kind, wide)
         instruction = (_FLOAT_INSTRUCTIONS if operands[0].kind == "float" else _INTEGER_INSTRUCTIONS)[operation]
         names = ", ".join(operand.name for operand in operands)

@@ -69,7 +69,9 @@ class Value(NDArrayOperatorsMixin):
         return _FUNCTIONS[function.__name__](*arguments, **options)
 
     def __bool__(self) -> NoReturn:
-        raise NotCompilable("it branches on a value that changes during the run (`where` would compile)")
+        raise NotCompilable(
+            "it branches on a value that changes (use `where` on arrays, and update_numbers for numbers)"
+        )
 
     def __float__(self) -> NoReturn:
         raise NotCompilable("it makes a Python number of a value that changes during the run, as `math` does")
@@ -155,7 +157,7 @@ def _log_add_exp(a: Any, b: Any) -> Any:
 
 def _remainder(a: Any, b: Any) -> Any:
     rest = np.fmod(a, b)
-    return where(rest == 0, np.copysign(0.0, b), where((rest < 0) ^ (b < 0), rest + b, rest))
+    return where(rest == 0, np.copysign(0.0, b), where(where(b < 0, rest > 0, rest < 0), rest + b, rest))
 
 
 def _clip(x: Any, min: Any = None, max: Any = None) -> Any:
