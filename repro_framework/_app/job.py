@@ -29,6 +29,7 @@ from .console import print_error, print_progress, progress_bar, short_path, warn
 from .objective import objectives
 from .parse import parse_request
 from .publish import print_findings, publish
+from .same_engines import SameEngines
 from .signals import interrupt_on_signals, uninterrupted
 from .tracking.artifacts import fetch_artifacts
 from .tracking.location import Location
@@ -82,7 +83,7 @@ def repeat_job(stored: StudyResult, folder: RunFolder, *, launch: str = "", resu
             raise
         raise InputError(f"{error} It was first run in {first}, and relative paths start from here.") from None
     folder.path.mkdir(parents=True, exist_ok=resume)
-    return _carry_out(lambda: request, job, folder, alone=True, resume=resume)
+    return _carry_out(lambda: request, job, folder, alone=True, resume=resume, repeats=None if resume else stored)
 
 
 def _carry_out(
@@ -92,13 +93,18 @@ def _carry_out(
     *,
     alone: bool,
     resume: bool = False,
+    repeats: StudyResult | None = None,
 ) -> StudyResult:
-    tracker, runs, journal = tracker_for(Location.current(Path.cwd())), None, None
+    """`alone` is False in a sweep, and `repeats` is the stored result of a rerun."""
+    tracker, runs = tracker_for(Location.current(Path.cwd())), None
+    journal: Journal | None = None
     try:
         study, runs = parse()
         runs.job = replace(runs.job, **provenance(runs.job.config))
         runs.folder, runs.report, runs.fetch_artifacts = folder.path, print_progress, fetch_artifacts
-        if getattr(study, "_is_journalled", True):
+        if repeats:
+            runs.journal = journal = SameEngines(repeats, folder, runs.job._record(), warn, resume=False)
+        elif getattr(study, "_is_journalled", True):
             runs.journal = journal = Journal(folder, runs.job._record(), warn, resume=resume)
         # A study may compare its runs' times, so no other process should start beside them.
         start = tracker.start if journal else tracker.start_if_long

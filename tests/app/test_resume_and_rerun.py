@@ -163,7 +163,7 @@ def test_measurements_of_one_study_that_differ_in_one_key_keep_their_own_entries
 @pytest.mark.slow
 @pytest.mark.usefixtures("empty_store")
 def test_a_killed_study_resumes(command, tmp_path):
-    study = "study=scaling fn=nonsmooth_sc study.values=[64,128,256,1500,2000] runs=16"
+    study = "study=scaling fn=nonsmooth_sc study.values=[64,128,256,1500,2000] runs=16 checkpoints=4"
     assert command(f"{study} hydra.run.dir=whole").done().status == 0
     process = command(f"{study} hydra.run.dir=cut")
     while len(list(tmp_path.glob("cut/.unfinished/*.npz"))) < 3:
@@ -190,6 +190,26 @@ def test_a_rerun_matches_and_leaves_the_original_alone(cli, line):
     assert contents(first.folder) == before
     (new,) = set(Path("outputs").glob("*/result.json")) - folders
     assert json.loads(new.read_text())["mlflow_run_id"] not in (None, first.record["mlflow_run_id"])
+
+
+@pytest.mark.parametrize(
+    ("line", "engines"),
+    [("T=16", ["compiled"]), ("study=scaling study.values=[16,32,64]", ["array", "compiled", "array"])],
+)
+def test_a_rerun_uses_the_stored_engines_whatever_auto_would_choose_now(cli, line, engines):
+    first = cli(f"{line} runs=3 checkpoints=0")
+    record = first.record
+    for part, engine in zip(record.get("rows", [record]), engines, strict=True):
+        assert part["engine"] == "array"
+        part["engine"] = engine
+    (first.folder / "result.json").write_text(json.dumps(record))
+    folders = set(Path("outputs").glob("*/result.json"))
+    cli(f"rerun {first.folder}", None)
+    (new,) = (json.loads(path.read_text()) for path in set(Path("outputs").glob("*/result.json")) - folders)
+    assert [part["engine"] for part in new.get("rows", [new])] == engines
+    assert [(part["title"], part["config"]) for part in (new, *new.get("rows", ()))] == [
+        (part["title"], part["config"]) for part in (record, *record.get("rows", ()))
+    ]
 
 
 def test_a_rerun_names_the_data_and_the_version_that_changed(cli, tmp_path):
