@@ -1,17 +1,20 @@
-"""Times whole commands against their targets: python benchmarks/commands.py [PYTHON]
+"""Times whole commands against their targets: python benchmarks/commands.py [RELEASE]
 
-With the PYTHON of an environment that holds release 0.1.0, it compares instead how soon the README's first command
-prints its table there and here.
+With RELEASE, a checkout of release 0.1.0, it compares instead how soon the paper's command prints its table there and
+here. It installs a copy of that checkout in a temporary environment. RELEASE may also be the Python of one that has it.
 """
 
 import os
 import platform
+import shutil
 import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from importlib.metadata import distributions
+from pathlib import Path
 from typing import NamedTuple
 
 FIRST_COMMAND = "oracle=nonstochastic fn=nonsmooth"
@@ -62,6 +65,17 @@ def seconds_to_table_and_end(python: str, folder: str) -> tuple[float, float]:
     return table - began, time.perf_counter() - began
 
 
+def install(checkout: Path, folder: Path) -> str:
+    """Return the Python of a new environment that holds `checkout`, with the libraries' versions of this one."""
+    uv, python = [sys.executable, "-m", "uv", "--quiet"], str(folder / "venv/bin/python")
+    source = shutil.copytree(checkout, folder / "source", ignore=shutil.ignore_patterns(".*", "outputs", "build"))
+    versions = {f"{one.name}=={one.version}" for one in distributions() if not one.name.startswith("repro")}
+    (folder / "versions.txt").write_text("\n".join(versions))
+    subprocess.run([*uv, "venv", "--python", sys.executable, folder / "venv"], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", python, "-c", folder / "versions.txt", source], check=True)
+    return python
+
+
 def compare_first_command(release: str, repeats: int = 9) -> None:
     """The two take turns, so that both meet the same load. The first turn makes the store and the caches."""
     with tempfile.TemporaryDirectory() as old, tempfile.TemporaryDirectory() as new:
@@ -79,7 +93,9 @@ def compare_first_command(release: str, repeats: int = 9) -> None:
 def main() -> None:
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     if sys.argv[1:]:
-        compare_first_command(sys.argv[1])
+        with tempfile.TemporaryDirectory() as folder:
+            release = Path(sys.argv[1]).absolute()
+            compare_first_command(install(release, Path(folder)) if release.is_dir() else str(release))
         return
     with tempfile.TemporaryDirectory() as folder:
         seconds("T=16", folder)  # makes the MLflow store and the caches
