@@ -1,11 +1,12 @@
 """What follows from a saved result: its report, its text on the terminal, and its MLflow run."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 
 from .._results.base import StudyResult
 from .._results.folder import RunFolder
 from .console import print_result, short_path, warn
-from .tracking.links import comparison_link, link_lines, run_link
+from .tracking.links import link_lines
 from .tracking.tracker import Tracker
 
 
@@ -18,8 +19,8 @@ def publish(result: StudyResult, folder: RunFolder, tracker: Tracker, alone: boo
         if alone:
             print_findings(result)
     if alone and result.config:
-        rows = folder.read().get("rows", ())
-        print_places(folder, tracker, [row["mlflow_run_id"] for row in rows if row["id"] != result.id])
+        runs = {row["id"]: row["mlflow_run_id"] for row in folder.read().get("rows", ())}
+        print_places(folder, tracker, {runs[row.id]: row for row in result.rows if runs.get(row.id)})
 
 
 def save_report(result: StudyResult, folder: RunFolder) -> None:
@@ -37,10 +38,10 @@ def print_findings(result: StudyResult) -> None:
             print_result(text)
 
 
-def print_places(folder: RunFolder, tracker: Tracker, children: list[str]) -> None:
+def print_places(folder: RunFolder, tracker: Tracker, children: Mapping[str, StudyResult]) -> None:
+    """`children` are the results of its child runs, by those runs' ids."""
     print_result(f"\nFiles   {short_path(folder.path)}  ({', '.join(path.name for path in folder.files())})")
-    if tracker.failure:
+    if store := tracker.connect():
+        print_result(link_lines(tracker.location, store.pages, folder.read()["mlflow_run_id"], children))
+    else:
         tracker.warn_unlogged(folder.path)
-        return
-    own = folder.read()["mlflow_run_id"]
-    print_result(link_lines(tracker, comparison_link(tracker, own, children) if children else run_link(tracker, own)))

@@ -42,7 +42,7 @@ def summarise(directory: Path, begun: StudyResult) -> int:
             _keep(sweep, RunFolder(directory, SWEEP))
     for message in _by_job({name: [job.error] for name, job in jobs.items() if job.error}):
         print_error(message)
-    return next((status for status in (3, 1, 2) if any(job._exit_status == status for job in jobs.values())), 0)
+    return Sweep(jobs={}, results=jobs)._exit_status
 
 
 def _jobs(directory: Path, sweep: StudyResult) -> dict[str, StudyResult]:
@@ -66,13 +66,13 @@ def _keep(sweep: Sweep, folder: RunFolder) -> None:
     """The sweep's own record makes it one parent run in MLflow, whose children are named by what was swept."""
     folder.save(sweep._record())
     save_report(sweep, folder)
-    tracker, children = tracker_for(Location.current(Path.cwd())), []
+    tracker, children = tracker_for(Location.current(Path.cwd())), {}
     for name, job in sweep.results.items():
         place = RunFolder(folder.path / name)
         # A job on another machine may not have reached the store that this one reaches.
         run = place.read()["mlflow_run_id"] if job.config and tracker.log(place) else job.mlflow_run_id
-        if run and not job.error:
-            children.append(run)
+        if run:
+            children[run] = job
     tracker.log(folder)
     print_places(folder, tracker, children)
 

@@ -1,5 +1,7 @@
 """A sweep's summary. It is no Study, since Hydra runs its jobs, but it is a result like theirs."""
 
+import math
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,10 +13,12 @@ from .._results.base import StudyResult
 from .._results.codec import NOT_STORED, Record
 from .._results.folder import SWEEP
 from .._results.render import number
-from .plotting import drawable, plain_log_ticks
-from .wording import THEORY, cells_of, quality_value, table_of
+from .plotting import MEASURED, NEUTRAL, drawable, plain_log_ticks
+from .wording import THEORY, cells_of, quality_value, some_of, table_of
 
 _MOST_CURVES = 10  # as many as there are colours
+_MOST_RANKED = 40
+_GATE_NOT_PASSED = 3  # the exit status
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,6 +33,74 @@ class Sweep(StudyResult):
     def numbers(self) -> dict[str, Any]:
         """Return nothing: the numbers are the jobs' own."""
         return {}
+
+    @property
+    def _exit_status(self) -> int:
+        statuses = {job._exit_status for job in self.results.values()}
+        return next((status for status in (_GATE_NOT_PASSED, 1, 2) if status in statuses), 0)
+
+    def _outcome(self) -> str:
+        if self._exit_status == _GATE_NOT_PASSED:
+            return "gate FAILED"
+        ranked = self._ranked()
+        usable = [name for name, job in ranked.items() if _will_do(job)]
+        if len(ranked) < 2 or not usable or (usable[1:] and _value(ranked[usable[0]]) == _value(ranked[usable[1]])):
+            return ""
+        return f"lowest at {self._label(usable[0])}"
+
+    def _settings(self) -> Record:
+        values: dict[str, dict[str, Any]] = {}
+        for job in self.results.values():
+            for key, value in job._settings().items():
+                values.setdefault(key, {})[repr(value)] = value
+        return {key: list(own.values()) if len(own) > 1 else own.popitem()[1] for key, own in values.items()}
+
+    def _label(self, name: str) -> str:
+        return self.jobs[name] or f"job {name}"
+
+    def _ranked(self) -> dict[str, Deviations]:
+        """The finished jobs, the lowest deviation first. It is empty unless they all have the same metric."""
+        jobs = {
+            name: job
+            for name, job in self.results.items()
+            if isinstance(job, Deviations) and job.metrics and job.status == "finished" and math.isfinite(_value(job))
+        }
+        if len({job._metric for job in jobs.values()}) != 1:
+            return {}
+        return dict(sorted(jobs.items(), key=lambda item: _value(item[1])))
+
+    def _opening(self) -> str:
+        jobs = self.results.items()
+        groups = {
+            "Failed the gate": [name for name, job in jobs if job._exit_status == _GATE_NOT_PASSED],
+            "Not accurate": [name for name, job in jobs if job.status == "finished" and _is_inaccurate(job)],
+            "Diverged": [name for name, job in jobs if job.status == "diverged"],
+            "Did not finish": [name for name, job in jobs if job.error],
+        }
+        sentences = [f"Sweep of {len(jobs)} jobs{self._lowest()}."]
+        for words, names in groups.items():
+            if names:
+                labels = "all" if len(names) == len(jobs) else some_of([self._label(name) for name in names], "; ")
+                sentences.append(f"{words}: {labels}.")
+        return " ".join(sentences)
+
+    def _lowest(self) -> str:
+        """A method that never moves has no deviation, so a job that is not accurate cannot win."""
+        ranked = self._ranked()
+        usable = [(self._label(name), job) for name, job in ranked.items() if _will_do(job)]
+        if len(ranked) < 2 or not usable:
+            return ""
+        (label, lowest), (last_label, highest) = usable[0], usable[-1]
+        what = lowest._metric if lowest._metric == "churn" else f"{lowest._metric} deviation"
+        among = "" if len(usable) == len(ranked) else "among those that are accurate enough, "
+        if usable[1:] and _value(lowest) == _value(highest):
+            return f": {among}each has a {what} of {number(_value(lowest))}"
+        tied = some_of([name for name, job in usable if _value(job) == _value(lowest)], "; ")
+        text = f": {among}the {what} is lowest at {tied} ({number(_value(lowest))})"
+        if usable[1:]:
+            text += f", and highest at {last_label} ({number(_value(highest))})"
+        close = [name for name, job in usable if _value(job) > _value(lowest) and _overlap(lowest, job)]
+        return text + (f". The 95% interval at {label} overlaps that at {some_of(close, '; ')}" if close else "")
 
     def _csv_rows(self) -> list[Record]:
         swept, jobs = swept_keys(self.results), self.results.items()
@@ -50,8 +122,15 @@ class Sweep(StudyResult):
             else:
                 cells |= {"finding": job.headline()} if job._has_findings else {" ": job.status}
             table.append(cells)
-        pictures = [Picture("sweep", partial(_draw, curves), (10, 5))] if 0 < len(curves) <= _MOST_CURVES else []
-        return [f"Sweep of {len(table)} jobs:", Grid(table_of(table)), *pictures]
+        return [self._opening(), Grid(table_of(table)), *self._pictures(curves)]
+
+    def _pictures(self, curves: Mapping[str, Result]) -> list[Picture]:
+        if 0 < len(curves) <= _MOST_CURVES:
+            return [Picture("sweep", partial(_draw_curves, curves), (7.5, 4.5 + 0.2 * len(curves)))]
+        ranked = {self._label(name): job for name, job in self._ranked().items()}
+        if len(ranked) < 2:
+            return []
+        return [Picture("sweep", partial(_draw_ranking, ranked), (7.5, 1.2 + 0.3 * min(len(ranked), _MOST_RANKED)))]
 
 
 def swept_keys(results: Mapping[str, StudyResult]) -> dict[str, dict[str, str]]:
@@ -61,13 +140,54 @@ def swept_keys(results: Mapping[str, StudyResult]) -> dict[str, dict[str, str]]:
     return {name: {key: own.get(key, "") for key in keys} for name, own in given.items()}
 
 
-def _draw(curves: Mapping[str, Result], figure: Any) -> None:
+def _value(job: Deviations) -> float:
+    return job.deviation.value
+
+
+def _is_inaccurate(job: StudyResult) -> bool:
+    return isinstance(job, Result) and job.accurate is False
+
+
+def _will_do(job: Deviations) -> bool:
+    objectives = job._objectives()
+    return objectives is None or objectives[2]
+
+
+def _overlap(lower: Deviations, higher: Deviations) -> bool:
+    top, bottom = lower.deviation.high, higher.deviation.low
+    return top is not None and bottom is not None and bottom <= top
+
+
+def _draw_ranking(ranked: Mapping[str, Deviations], figure: Any) -> None:
+    axes, shown = figure.subplots(), dict(list(ranked.items())[:_MOST_RANKED])
+    for place, job in enumerate(shown.values()):
+        estimate, colour = job.deviation, MEASURED if _will_do(job) else NEUTRAL
+        axes.plot(drawable([estimate.low, estimate.high]), [place] * 2, color=colour, linewidth=1)
+        axes.plot(drawable([estimate.value]), [place], "o", color=colour)
+    labels = [f"{label}: {number(_value(job))} {job._verdict}".rstrip() for label, job in shown.items()]
+    axes.set_yticks(range(len(shown)), [textwrap.fill(label, 50) for label in labels], fontsize=9)
+    axes.set_ylim(len(shown) - 0.5, -0.5)
+    is_logarithmic = any(drawable([_value(job)])[0] > 0 for job in shown.values())
+    if is_logarithmic:
+        axes.set_xscale("log", nonpositive="mask")
+        plain_log_ticks(axes.xaxis)
+        axes.tick_params(axis="x", which="both", labelrotation=30)
+    rest = f" (the lowest {len(shown)} of {len(ranked)} jobs)" if len(shown) < len(ranked) else ""
+    axes.set_xlabel(f"{next(iter(shown.values()))._metric} deviation{rest}")
+    axes.grid(alpha=0.25)
+
+
+def _draw_curves(curves: Mapping[str, Result], figure: Any) -> None:
     axes = figure.subplots()
     for label, job in curves.items():
-        axes.plot(job.curves.calls, drawable(job.curves.deviation), label=f"{label}: {job._verdict}")
+        axes.plot(job.curves.calls, drawable(job.curves.deviation), label=_legend_entry(label, job))
     if any((drawable(job.curves.deviation) > 0).any() for job in curves.values()):
         axes.set_yscale("log", nonpositive="mask")
         plain_log_ticks(axes.yaxis)
     axes.set(xlabel="oracle calls", ylabel=f"{next(iter(curves.values()))._metric} deviation of the output so far")
     axes.grid(alpha=0.25)
-    figure.legend(loc="outside right upper", fontsize=9, frameon=False)
+    figure.legend(loc="outside lower left", fontsize=9, frameon=False)
+
+
+def _legend_entry(label: str, job: Result) -> str:
+    return f"{label}: ends at {number(_value(job))}, {job._verdict}"

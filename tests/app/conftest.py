@@ -4,13 +4,15 @@ import shlex
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from repro_framework._app.cli import execute
+from repro_framework._app.tracking import patience
 from repro_framework._app.tracking.location import Location
 from repro_framework._app.tracking.store import open_store
 from repro_framework._app.tracking.tracker import tracker_for
@@ -67,17 +69,37 @@ def mlflow(cli, workspace):
 
 
 @pytest.fixture
+def pauses(monkeypatch):
+    """Lists the pauses between requests to a server, in place of taking them. Only they move the clock."""
+    taken = []
+    monkeypatch.setattr(patience, "time", SimpleNamespace(sleep=taken.append, monotonic=lambda: sum(taken)))
+    return taken
+
+
+@pytest.fixture
 def command(tmp_path, warm_program):
     """Starts the command line as a process of its own, by default in an empty folder.
 
-    The process is a fork of a warm one. With `fresh`, or with variables, which may be read at import, it is a new
-    interpreter.
+    The process is a fork of a warm one. With `fresh` it is a new interpreter, for what happens at import.
     """
+    with commands(tmp_path, warm_program) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def lasting_command(warm_program):
+    """As `command`, for a process that a module's tests share."""
+    with commands(None, warm_program) as start:
+        yield start
+
+
+@contextmanager
+def commands(folder, warm_program):
     started = []
 
-    def start(line, cwd=tmp_path, fresh=False, **variables):
+    def start(line, cwd=folder, fresh=False, **variables):
         environment = {key: value for key, value in os.environ.items() if not key.startswith("MLFLOW_")} | variables
-        started.append(Process(shlex.split(line), None if fresh or variables else warm_program, cwd, environment))
+        started.append(Process(shlex.split(line), None if fresh else warm_program, cwd, environment))
         return started[-1]
 
     yield start

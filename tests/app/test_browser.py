@@ -1,92 +1,212 @@
-"""The printed links, opened in a real browser. REPRO_SCREENSHOTS=FOLDER keeps a picture of each page."""
+"""A real MLflow server, the one of `ui`: the printed links in a browser, and logging over HTTP.
 
+REPRO_SCREENSHOTS=FOLDER keeps a picture of each page, 1280 and 390 pixels wide.
+"""
+
+import json
 import os
 import re
 import shutil
 import socket
+from functools import cache
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
+import numpy as np
 import pytest
+from busy_proxy import busy_proxy
 from playwright.sync_api import expect, sync_playwright
 
+import repro_framework as rf
+
 CHROMIUM = shutil.which("chromium")
-OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+OFFLINE = [
+    *("--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"),
+    *("--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+]
+MARKUP = "<b>a&b<i>*_*"
+SECRET = "s3cr3t-Pw"
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="chromium is not on the PATH")]
-
-
-def link(text):
-    return re.search(r"http://127\.0\.0\.1:\d+/#\S+", text)[0]
-
-
-@pytest.fixture
-def fresh_page():
-    """Each page has a new profile, as a first visit does, and reaches loopback only."""
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
-
-        def open_page(address):
-            page = browser.new_page(viewport={"width": 1400, "height": 850})
-            page.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
-            page.route(re.compile("/mlflow/assistant/"), lambda route: route.abort())
-            page.goto(address)
-            return page
-
-        yield open_page
-        browser.close()
+pytestmark = pytest.mark.slow
 
 
-def photograph(page, name):
-    if folder := os.environ.get("REPRO_SCREENSHOTS"):
-        for close in page.get_by_role("button", name="Close", exact=True).all():  # MLflow's assistant panel
-            close.click()
-        page.wait_for_timeout(3000)
-        page.screenshot(path=Path(folder) / f"{name}.png")
+def links(text):
+    return re.findall(r"http://127\.0\.0\.1:\d+/#\S+", text)
 
 
-def test_the_links_open_on_the_runs_the_comparison_and_a_plot(command, fresh_page):
-    assert command("ui").done().status == 2  # there is no store yet
-    command("oracle=init T=16").done()
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-        assert command(f"ui port={port}").done().status == 2
-    ui = command(f"ui port={port}")
-    runs_link = link(ui.stdout.readline())
-    single = command("oracle=nonstochastic fn=nonsmooth").done()
-    sweep = command("-m oracle=init fn=nonsmooth T=256,512,1024").done()
-    study = command(
-        f"study=scaling oracle=init study.values={str(list(range(10, 40))).replace(' ', '')} checkpoints=0"
-    ).done()
-
-    page = fresh_page(runs_link)
-    expect(page.get_by_text("nonstochastic nonsmooth paper").first).to_be_visible()
-    expect(page.get_by_text("sweep init nonsmooth").first).to_be_visible()
-    photograph(page, "runs")
-
-    page = fresh_page(link(sweep.out))
-    expect(page.get_by_text("Comparing 3 Runs").first).to_be_visible()
-    for name in ("T=256", "T=512", "T=1024"):
-        expect(page.get_by_text(name, exact=True).first).to_be_attached()
-    expect(page.get_by_text("parameter", exact=True).first).to_be_visible()
-    photograph(page, "comparison")
-    page.get_by_role("link", name="parameter_curve").click()
-    expect(page.locator(".js-plotly-plot .scatterlayer .trace")).to_have_count(6)  # raw and smoothed
-    photograph(page, "curves")
-
-    page = fresh_page(link(study.out))  # too many to set side by side, so it lists them
-    expect(page.get_by_text("31 matching runs")).to_be_visible()
-    page.get_by_role("gridcell", name="scaling T init").get_by_role("button").first.click()
-    expect(page.get_by_text(re.compile(r"T=\d+ smooth init")).first).to_be_visible()
-    photograph(page, "study")
-
-    page = fresh_page(link(single.out))
-    page.get_by_role("tab", name="Artifacts").click()
-    page.get_by_text("deviation.png").first.click()
-    page.wait_for_function("[...document.images].some(image => image.naturalWidth == 1100)")
-    photograph(page, "plot")
-
+@pytest.fixture(scope="module")
+def served(lasting_command, add_store, tmp_path_factory):
+    """A folder, the port of its `ui`, and that command's link, which is ready only when it is asked for."""
+    folder = add_store(tmp_path_factory.mktemp("served"))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    (folder / "outputs/mlflow.db.port").write_text(str(port))  # as an earlier `ui port=N` leaves it
+    ui = lasting_command("ui", folder)
+    yield folder, port, cache(lambda: links(ui.stdout.readline())[0])
     ui.terminate()
     assert ui.done().status == 0
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))
+
+
+@pytest.fixture
+def visit():
+    """Opens a link in the one tab of a new profile, which reaches loopback only."""
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
+        page = browser.new_page(viewport={"width": 1280, "height": 1000})
+        session = page.context.new_cdp_session(page)  # page.route would turn the cache off
+        session.send("Network.enable")
+        session.send("Network.setBlockedURLs", {"urls": ["*/mlflow/assistant/*"]})
+
+        def open_link(address):
+            page.goto("about:blank")
+            page.goto(address)
+            return page
+
+        yield open_link
+        browser.close()
+
+
+def photograph(page, name, as_it_is=False):
+    if not (folder := os.environ.get("REPRO_SCREENSHOTS")):
+        return
+    if as_it_is:
+        page.screenshot(path=Path(folder) / f"{name}-1280.png")
+        return
+    for close in page.get_by_role("button", name="Close", exact=True).all():  # MLflow's assistant panel
+        close.click()
+    sidebar = page.get_by_role("button", name="Toggle sidebar")
+    for width in (390, 1280):
+        sidebar.click()
+        page.set_viewport_size({"width": width, "height": 1000})
+        page.wait_for_timeout(1500)
+        for more in page.get_by_role("button", name="Expand description").all():
+            more.click()
+        page.screenshot(path=Path(folder) / f"{name}-{width}.png")
+
+
+def expect_finding(page, output):
+    """The terminal's first sentence is in view without a click."""
+    sentence = " ".join(output.partition("\n\n")[0].split()).partition(". ")[0]
+    assert len(sentence.split()) > 3
+    expect(page.get_by_text(sentence).first).to_be_in_viewport(ratio=0.99)
+
+
+def expect_table(page, cells):
+    page.get_by_role("button", name="Expand description").click()
+    for cell in cells:
+        expect(page.get_by_role("cell", name=cell).first).to_be_visible()
+
+
+def expect_plot(page):
+    page.wait_for_function("[...document.images].some(image => /get-artifact/.test(image.src) && image.naturalWidth)")
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="chromium is not on the PATH")
+def test_each_printed_link_shows_the_finding_or_the_runs_names(cli, served, visit, monkeypatch):
+    folder, port, link_to_runs = served
+    monkeypatch.chdir(folder)
+    for run in range(3):
+        np.savez(folder / f"<b>a&b<i>{run}_x.npz", predictions=[0.1, 0.2, 0.3 + run / 6, 0.9], targets=[0, 0, 1, 1])
+    single = cli("oracle=nonstochastic fn=nonsmooth T=256", None).out
+    sweep = cli("-m oracle=init fn=nonsmooth T=256,512,1024 checkpoints=32", folder / "sweep").out
+    audit = cli(f'study=audit study.files="{MARKUP}.npz" study.gate=churn study.threshold=0.1', None).out
+    study = cli("study=compare oracle=init fn=quadratic T=40 checkpoints=0 study.methods=[gd,adam]", None).out
+    values = ",".join(map(str, range(10, 35)))
+    large = cli(f"study=scaling oracle=init study.values=[{values}] checkpoints=0", None).out
+    all_runs = link_to_runs()
+    assert links(cli("ui", None).out) == [all_runs]  # it is running already
+    assert [len(links(out)) for out in (single, audit, sweep, study, large)] == [1, 1, 2, 2, 2]
+
+    page = visit(links(single)[0])
+    expect_finding(page, single)
+    photograph(page, "first-visit", as_it_is=True)
+    expect_table(page, ["parameter", "gap"])
+    expect_plot(page)
+    photograph(page, "measurement")
+    report = page.get_by_role("link", name="The whole report").get_attribute("href")
+    page = visit(f"http://127.0.0.1:{port}/{report}")
+    expect(page.frame_locator("iframe").get_by_alt_text("Plot: deviation")).to_be_visible()
+    photograph(page, "report")
+
+    page = visit(links(audit)[0])
+    expect_finding(page, audit)
+    expect(page.get_by_text(f"study=audit study.files={MARKUP}.npz")).to_be_attached()
+    expect_table(page, ["churn", "0.1667"])
+    photograph(page, "audit")
+
+    page = visit(links(sweep)[0])
+    expect_finding(page, sweep)
+    expect_table(page, ["256", "512", "1024"])
+    expect_plot(page)
+    photograph(page, "sweep")
+    assert links(sweep)[1].endswith(page.get_by_role("link", name="Compare the runs").get_attribute("href"))
+
+    page = visit(links(sweep)[1])
+    jobs = rf.load(folder / "sweep")
+    for place, name in jobs.jobs.items():
+        row = page.get_by_role("row").filter(has=page.get_by_role("link", name=name, exact=True))
+        expect(row).to_contain_text(str(jobs.results[place].deviation.value)[:6])
+    page.wait_for_function("document.querySelector('.js-plotly-plot')?.layout?.yaxis?.type == 'log'")
+    for name in jobs.jobs.values():
+        expect(page.get_by_text(f"{name} (parameter_curve)")).to_be_attached()  # the legend
+    photograph(page, "curves")
+
+    page = visit(links(study)[0])
+    expect_finding(page, study)
+    expect_table(page, ["gd", "adam"])
+    expect_plot(page)
+    photograph(page, "study")
+
+    page = visit(links(study)[1])
+    for name in ("gd", "adam"):
+        expect(page.get_by_role("link", name=name, exact=True)).to_be_visible()
+    photograph(page, "values")
+
+    page = visit(links(large)[1])  # too many to set side by side, so it lists them
+    expect(page.get_by_text("25 matching runs")).to_be_visible()
+    expect(page.get_by_text(re.compile(r"T=\d+ smooth init")).first).to_be_visible()
+    photograph(page, "many")
+
+    page = visit(all_runs.replace("searchFilter=&", ""))  # that list's filter has not stuck
+    expect(page.get_by_text("35 matching runs")).to_be_visible()
+    page = visit(all_runs)
+    for name in ("nonstochastic nonsmooth paper", "lowest at T=1024: sweep", ": gate FAILED"):
+        expect(page.get_by_text(name).first).to_be_visible()
+    photograph(page, "runs")
+
+
+def test_a_busy_server_gets_every_run_and_artifact_and_no_credentials_are_kept(cli, served, tmp_path, monkeypatch):
+    _, port, link_to_runs = served
+    link_to_runs()
+    monkeypatch.chdir(tmp_path)
+    with busy_proxy(port, every=20) as (front, refused):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:{SECRET}@127.0.0.1:{front}")
+        monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", SECRET)
+        monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "over HTTP")
+        done, shown = cli("study=scaling oracle=init T=16 checkpoints=0"), cli("ui", None)
+
+    def get(path):
+        with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/{path}", timeout=60) as response:
+            return json.load(response)
+
+    assert (done.status, shown.status, "did not get" in done.err) == (0, 0, False)
+    assert {"create", "log-batch", "search", "update", "report.html"} <= {path.rpartition("/")[2] for path in refused}
+    for part in (done.record, *done.record["rows"]):
+        assert get(f"api/2.0/mlflow/runs/get?run_id={part['mlflow_run_id']}")["run"]["info"]["status"] == "FINISHED"
+    assert get(f"get-artifact?run_id={done.record['mlflow_run_id']}&path=result.json") == done.record
+    assert [link.partition("#")[0] for link in links(done.out + shown.out)] == [f"http://127.0.0.1:{front}/"] * 3
+    assert not (tmp_path / "outputs").exists()
+    files = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert not any(SECRET.encode() in text for text in [*files, (done.out + done.err + shown.out + shown.err).encode()])
+
+
+def test_ui_needs_a_store_and_a_free_port(cli, add_store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "There is no store" in cli("ui", None).err
+    add_store(tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = cli(f"ui port={taken.getsockname()[1]}", None)
+    assert (done.status, "is in use" in done.err) == (2, True)

@@ -148,13 +148,13 @@ def test_a_read_only_folder_is_named_before_any_work(tmp_path, line):
 @pytest.mark.slow
 @pytest.mark.parametrize("line", [QUICK, f"-m {QUICK} seed=1,2"])
 @pytest.mark.parametrize("output", ["closed pipe", "full disk"])
-def test_output_that_nobody_takes_loses_no_result(mlflow, workspace, tmp_path, line, output):
+def test_output_that_nobody_takes_loses_no_result(mlflow, workspace, warm_program, tmp_path, line, output):
     reader, writer = os.pipe()
     os.close(reader)
     place = f"hydra.{'sweep' if '-m' in line else 'run'}.dir={tmp_path}"
     with open(writer if output == "closed pipe" else "/dev/full", "wb") as stdout:  # noqa: PTH123
         done = subprocess.run(
-            [*PROGRAM, *line.split(), place], cwd=workspace, stdout=stdout, stderr=subprocess.PIPE, text=True
+            [*warm_program, "-", *line.split(), place], cwd=workspace, stdout=stdout, stderr=subprocess.PIPE, text=True
         )
     messages = [text for text in done.stderr.splitlines() if "[HYDRA]" not in text]
     full = (1, ["error: Cannot print the output: No space left on device."])
@@ -164,8 +164,10 @@ def test_output_that_nobody_takes_loses_no_result(mlflow, workspace, tmp_path, l
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("empty_store")
 def test_the_very_first_run_prints_no_librarys_chatter(command, tmp_path):
-    assert "fontManager" not in command("oracle=init T=4", MPLCONFIGDIR=str(tmp_path / "fonts")).done().err
+    fonts = str(tmp_path / "fonts")
+    assert "fontManager" not in command("oracle=init T=4", fresh=True, MPLCONFIGDIR=fonts).done().err
 
 
 def test_sync_closes_only_our_runs_whose_process_on_this_machine_is_gone(cli, mlflow, tmp_path):
@@ -192,7 +194,7 @@ def test_sigkill_while_the_store_is_being_made_leaves_it_usable(command, tmp_pat
 @pytest.mark.slow
 @pytest.mark.usefixtures("empty_store")
 def test_a_study_killed_at_random_moments_ends_with_the_same_numbers_and_nothing_running(command, tmp_path):
-    study = "study=scaling fn=nonsmooth_sc study.values=[64,128,256,512] runs=16"
+    study = "study=scaling fn=nonsmooth_sc study.values=[64,128,256,512] runs=16 checkpoints=0"
     whole = command(f"{study} hydra.run.dir=whole")
     wait_until((tmp_path / "whole/.unfinished/begun.json").exists, whole)
     began = time.monotonic()
@@ -219,7 +221,9 @@ def test_a_study_killed_at_random_moments_ends_with_the_same_numbers_and_nothing
 
 @pytest.mark.slow
 def test_resume_closes_the_run_that_sigkill_left_open(command, mlflow, workspace, tmp_path):
-    process = command(f"study=scaling fn=nonsmooth_sc study.values=[8,16,999] hydra.run.dir={tmp_path}", cwd=workspace)
+    process = command(
+        f"study=scaling fn=nonsmooth_sc study.values=[8,16,999] checkpoints=0 hydra.run.dir={tmp_path}", cwd=workspace
+    )
     wait_until(lambda: list(tmp_path.glob(".unfinished/*.npz")), process)
     process.kill()
     process.wait()

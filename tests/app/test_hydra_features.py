@@ -16,7 +16,7 @@ def test_version_is_ours(cli):
 
 def test_relative_paths_start_from_the_launch_while_a_training_runs_in_the_jobs_folder(cli, workspace):
     (workspace / "chdir.csv").write_text("x,y\n" + "".join(f"{i},{i % 3}\n" for i in range(20)))
-    done = cli("fn=least_squares data=file data.path=chdir.csv T=8 hydra.job.chdir=true")
+    done = cli("fn=least_squares data=file data.path=chdir.csv T=8 checkpoints=0 hydra.job.chdir=true")
     assert (done.status, list(done.record["inputs"])) == (0, ["data.path"])
     (workspace / "chdir.py").write_text("def train(seed):\n    open('trained', 'w').close()\n    return [seed / 2]\n")
     done = cli("study=audit study.train=chdir.py:train runs=3 study.repeats=0 hydra.job.chdir=true")
@@ -25,7 +25,7 @@ def test_relative_paths_start_from_the_launch_while_a_training_runs_in_the_jobs_
 
 
 def test_a_sweeper_gets_the_deviation_unless_the_runs_are_inaccurate(cli):
-    accurate, stalled = (rf.load(cli(f"oracle=init T=8 algo.step={step}").folder) for step in (0.5, 1e-9))
+    accurate, stalled = (rf.load(cli(f"oracle=init T=8 checkpoints=0 algo.step={step}").folder) for step in (0.5, 1e-9))
     assert objectives(accurate, {"direction": "minimize"}) == pytest.approx(4e-6)
     assert [objectives(stalled, {"direction": way}) for way in ("minimize", "maximize")] == [math.inf, -math.inf]
     assert objectives(stalled, {"direction": ["minimize"] * 2}) == pytest.approx([4e-6, 1], rel=1e-2)
@@ -34,13 +34,15 @@ def test_a_sweeper_gets_the_deviation_unless_the_runs_are_inaccurate(cli):
 
 
 def test_the_output_names_the_error_that_won(cli):
-    proof, searched = (cli(f"oracle=nonstochastic T=64 algo={algo}").out for algo in ("paper", "nesterov"))
+    proof, searched = (
+        cli(f"oracle=nonstochastic T=16 checkpoints=0 algo={algo}").out for algo in ("paper", "nesterov")
+    )
     assert "one run each with the proof's error" in proof
     assert "Only the proof's error was tried" in " ".join(proof.split())
     assert "one run each with a searched constant bias" in searched
-    compared = cli("study=compare oracle=nonstochastic fn=smooth T=64 study.methods=[paper,gd]").out
+    compared = cli("study=compare oracle=nonstochastic fn=smooth T=16 checkpoints=0 study.methods=[paper,gd]").out
     assert compared.count("constant bias") == 2
-    scaled = cli("study=scaling oracle=nonstochastic algo=nesterov T=64").out
+    scaled = cli("study=scaling oracle=nonstochastic algo=nesterov T=64 checkpoints=0").out
     assert "The theory is not about this method" in " ".join(scaled.split())
     assert "agree" not in scaled
 

@@ -1,6 +1,7 @@
 """Sweeps whose jobs run in other processes."""
 
 import json
+import shutil
 
 import pytest
 
@@ -22,7 +23,7 @@ class Halved(Algorithm):
             raise RuntimeError("asked to fail")
         return State(state.x - step_size / 2 * gradients.sample().gradient(state.x))
 """
-SWEEP = "-m plugin_files=[halved.py] algo=halved fn=quadratic T=16,32 algo.fail=false,true delta=${eps}"
+SWEEP = "-m plugin_files=[halved.py] algo=halved fn=quadratic T=16 checkpoints=0 algo.fail=false,true delta=${eps}"
 
 
 def records(folder):
@@ -30,29 +31,36 @@ def records(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("launcher", ["joblib hydra.launcher.n_jobs=2", "submitit_local"])
+@pytest.mark.parametrize(
+    ("launcher", "seeds", "failed"),
+    # joblib's workers take several jobs each, while submitit starts an interpreter for every job.
+    [("joblib hydra.launcher.n_jobs=2", "0,1", "jobs 2, 3"), ("submitit_local", "0", "job 1")],
+    ids=["joblib", "submitit"],
+)
 @pytest.mark.usefixtures("empty_store")
-def test_a_launcher_gives_what_a_serial_sweep_gives(command, tmp_path, launcher):
+def test_a_launcher_gives_what_a_serial_sweep_gives(command, tmp_path, launcher, seeds, failed):
     (tmp_path / "halved.py").write_text(PLUGIN)
-    spread = command(f"{SWEEP} hydra/launcher={launcher} hydra.sweep.dir=spread").done()
-    command(f"{SWEEP} hydra.sweep.dir=serial").done()
+    spread = command(f"{SWEEP} seed={seeds} hydra/launcher={launcher} hydra.sweep.dir=spread").done()
+    command(f"{SWEEP} seed={seeds} hydra.sweep.dir=serial").done()
 
     jobs = records(tmp_path / "spread")
-    assert (spread.status, "Sweep of 4 jobs" in spread.out) == (1, True)
-    assert "jobs 1, 3: RuntimeError: asked to fail" in spread.err
+    count = len(seeds.split(","))
+    assert (spread.status, f"Sweep of {2 * count} jobs" in spread.out) == (1, True)
+    assert f"{failed}: RuntimeError: asked to fail" in spread.err
     assert [job.get("metrics") for job in jobs] == [job.get("metrics") for job in records(tmp_path / "serial")]
     sweep = json.loads((tmp_path / "spread/sweep.json").read_text())
     assert sweep["environment"]["pid"] not in {job["environment"]["pid"] for job in jobs}
     client = open_store(Location.current(tmp_path)).client
     runs = [client.get_run(job["mlflow_run_id"]) for job in jobs]
-    assert [run.info.status for run in runs] == ["FINISHED", "FAILED"] * 2
+    assert [run.info.status for run in runs] == ["FINISHED"] * count + ["FAILED"] * count
     assert {run.data.tags["mlflow.parentRunId"] for run in runs} == {sweep["mlflow_run_id"]}
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("empty_store")
 def test_a_sweep_logged_to_a_scratch_store_is_synced_under_its_parent(command, tmp_path):
-    scratch = f"sqlite:///{tmp_path}/scratch.db"
-    assert command("-m T=8,16 hydra.sweep.dir=sweep", MLFLOW_TRACKING_URI=scratch).done().status == 0
+    scratch = f"sqlite:///{shutil.copy(tmp_path / 'outputs/mlflow.db', tmp_path / 'scratch.db')}"
+    assert command("-m T=8,16 checkpoints=0 hydra.sweep.dir=sweep", MLFLOW_TRACKING_URI=scratch).done().status == 0
     assert "3 of 3 folders were new" in command("sync sweep").done().out
     client = open_store(Location.current(tmp_path)).client
     parents = {

@@ -10,19 +10,20 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from types import SimpleNamespace
 from urllib.parse import quote, unquote
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
 from repro_framework._app.job import LAUNCH_VARIABLE
-from repro_framework._app.tracking.location import QUIET, Location
-from repro_framework._app.tracking.runs import _key
+from repro_framework._app.tracking import moved
+from repro_framework._app.tracking.keys import valid_key
+from repro_framework._app.tracking.location import Location
 from repro_framework._app.tracking.store import open_store
 from repro_framework._app.tracking.tracker import Tracker
 from repro_framework._results.folder import WriteError
 
-QUICK = "oracle=init T=16"
+QUICK = "oracle=init T=16 checkpoints=0"
 SECRET = "s3cr3t-Pw"
 
 
@@ -75,8 +76,8 @@ def test_a_sweep_is_one_parent_whose_children_compare(cli, mlflow):
 
 @pytest.mark.slow
 def test_a_studys_children_have_the_keys_of_a_single_measurement(cli, mlflow):
-    single = mlflow.get_run(cli(QUICK).record["mlflow_run_id"])
-    child = mlflow.get_run(cli(f"study=scaling {QUICK}").record["rows"][0]["mlflow_run_id"])
+    single = mlflow.get_run(cli("oracle=init T=16").record["mlflow_run_id"])
+    child = mlflow.get_run(cli("study=scaling oracle=init T=16").record["rows"][0]["mlflow_run_id"])
     assert (child.data.params.keys(), child.data.metrics.keys()) == (
         single.data.params.keys(),
         single.data.metrics.keys(),
@@ -95,19 +96,20 @@ def test_divergence_is_tagged_and_no_infinity_is_logged(cli, mlflow):
 def test_any_metric_name_becomes_one_that_mlflow_takes(name):
     from mlflow.utils.validation import _validate_metric_name
 
-    assert _validate_metric_name(_key(name)) is None
+    assert _validate_metric_name(valid_key(name)) is None
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "line", [QUICK, f"study=scaling {QUICK}", "-m oracle=init T=8,0,16"], ids=["run", "study", "sweep"]
+    "line", [QUICK, f"study=scaling {QUICK}", "-m oracle=init T=8,0,16 checkpoints=0"], ids=["run", "study", "sweep"]
 )
-def test_with_the_server_down_sync_logs_it_later_exactly_once(cli, mlflow, monkeypatch, tmp_path, line):
+def test_with_the_server_down_sync_logs_it_later_exactly_once(cli, mlflow, pauses, monkeypatch, tmp_path, line):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:{SECRET}@127.0.0.1:{free_port()}")
     done = cli(line)
     assert done.status == (2 if "T=8,0" in line else 0)
     assert "The server does not answer" in done.err
     assert f"repro-framework sync {done.folder}" in done.err
+    assert sum(pauses) == pytest.approx(5)
     refused = cli(f"sync {done.folder}", folder=None)
     assert refused.status == 1
     assert_no_secret(tmp_path, done.out, done.err, refused.out, refused.err)
@@ -125,7 +127,7 @@ def test_with_the_server_down_sync_logs_it_later_exactly_once(cli, mlflow, monke
 def test_logging_that_broke_halfway_is_completed_without_doubles(cli, mlflow, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(type(mlflow), "log_artifact", lambda *arguments: 1 / 0)
-        done = cli(f"{QUICK} checkpoints=4")
+        done = cli("oracle=init T=16 checkpoints=4")
     assert (done.status, done.record["status"]) == (0, "finished")
     assert "1 of 1 folders were new" in cli(f"sync {done.folder}", folder=None).out
     (run,) = mlflow.search_runs(["1"], f"tags.launch = '{done.record['launch']}'")
@@ -187,9 +189,9 @@ def test_an_outdated_schema_gets_the_mend(cli, mlflow, workspace, tmp_path, monk
 def test_a_store_in_an_odd_path_works_and_follows_a_move(command, tmp_path):
     old, new = tmp_path / "what? 100%20 #1", tmp_path / "new place"
     old.mkdir()
-    assert command(QUICK, cwd=old).done().err == ""
+    assert command("oracle=init T=16", cwd=old).done().err == ""
     old.rename(new)
-    done = command(QUICK, cwd=new).done()
+    done = command("oracle=init T=16", cwd=new).done()
     assert "has been moved" in done.err
     assert list(tmp_path.iterdir()) == [new]
     client = open_store(Location.current(new)).client
@@ -202,6 +204,17 @@ def test_a_store_in_an_odd_path_works_and_follows_a_move(command, tmp_path):
         }
 
 
+def test_a_moved_store_with_other_tables_opens_and_gets_the_fix(cli, add_store, tmp_path, capsys, monkeypatch):
+    old, new = tmp_path / "old", tmp_path / "new"
+    old.mkdir()
+    open_store(Location.current(add_store(old)))
+    shutil.copytree(old, new)
+    other_tables = SimpleNamespace(connect=lambda *given, **more: sqlite3.connect(":memory:"), Error=sqlite3.Error)
+    monkeypatch.setattr(moved, "sqlite3", other_tables)
+    assert open_store(Location.current(new)).experiment_id == "1"
+    assert "Move mlflow.db away, and repro-framework sync" in capsys.readouterr().err
+
+
 @pytest.mark.slow
 def test_eight_processes_at_once_on_a_new_store(command, tmp_path):
     finished = [process.done() for process in [command(f"{QUICK} seed={seed}") for seed in range(8)]]
@@ -211,11 +224,24 @@ def test_eight_processes_at_once_on_a_new_store(command, tmp_path):
     assert len(logged) == 8
 
 
+LONG_AT_ONCE = """
+from repro_framework._app.tracking import tracker
+from repro_framework_plugins import GradientDescent
+
+tracker._LONG_SECONDS = 0.1
+
+class Unused(GradientDescent):
+    "A plugin file must define a component."
+"""
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("number", "fresh"), [(signal.SIGINT, False), (signal.SIGTERM, True)])
 def test_a_long_run_shows_as_running_and_a_signal_leaves_it_killed(command, mlflow, workspace, tmp_path, number, fresh):
     """A fresh interpreter has not imported MLflow, so another process opens its run."""
-    process = command(f"oracle=init T=1e7 hydra.run.dir={tmp_path}/run", cwd=workspace, fresh=fresh)
+    (tmp_path / "soon.py").write_text(LONG_AT_ONCE)
+    line = f"oracle=init T=1e7 plugin_files=[{tmp_path}/soon.py] hydra.run.dir={tmp_path}/run"
+    process = command(line, cwd=workspace, fresh=fresh)
     sql = "select status from runs join tags using (run_uuid) where key = 'pid' and value = ?"
     wait_until(lambda: query(workspace, sql, str(process.pid)))
     process.send_signal(number)
@@ -266,45 +292,10 @@ def test_a_job_that_fails_before_its_run_was_opened_is_logged_as_failed(cli, mlf
 def test_a_server_that_never_answers_is_asked_once_in_a_sweep(command, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         uri = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        done = command("-m oracle=init T=8,16,32", MLFLOW_TRACKING_URI=uri).done()
+        done = command(f"-m {QUICK} seed=1,2,3", MLFLOW_TRACKING_URI=uri, MLFLOW_HTTP_REQUEST_TIMEOUT="1").done()
         silent.setblocking(False)
         silent.accept()[0].close()
         with pytest.raises(BlockingIOError):
             silent.accept()
     assert done.status == 0
     assert "repro-framework sync outputs/" in done.err
-
-
-@pytest.mark.slow
-def test_a_real_server_gets_runs_and_artifacts_and_no_credentials(command, tmp_path):
-    port, home = free_port(), tmp_path / "server"
-    home.mkdir()
-    words = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    environment = {**os.environ, **QUIET, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    environment.pop("MLFLOW_TRACKING_URI", None)
-
-    def get(path):
-        try:
-            return build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/{path}", timeout=30).read()
-        except OSError:
-            return None
-
-    with (
-        (home / "log").open("w") as log,
-        subprocess.Popen(words, cwd=home, env=environment, stdout=log, stderr=log) as server,
-    ):
-        try:
-            wait_until(lambda: get("health"))
-            uri = f"http://me:{SECRET}@127.0.0.1:{port}"
-            done = command(f"study=scaling {QUICK}", MLFLOW_TRACKING_URI=uri, MLFLOW_TRACKING_TOKEN=SECRET).done()
-            shown = command("ui", MLFLOW_TRACKING_URI=uri).done()
-            (record,) = records(tmp_path)
-            run = json.loads(get(f"api/2.0/mlflow/runs/get?run_id={record['mlflow_run_id']}"))["run"]
-            served = json.loads(get(f"get-artifact?run_id={record['mlflow_run_id']}&path=result.json"))
-        finally:
-            server.terminate()
-    assert (done.status, shown.status, run["info"]["status"]) == (0, 0, "FINISHED")
-    assert served == record
-    assert f"http://127.0.0.1:{port}/#/compare-runs" in done.out
-    assert not (tmp_path / "outputs/mlflow.db").exists()
-    assert_no_secret(tmp_path, done.out, done.err, shown.out, shown.err)

@@ -1,7 +1,6 @@
 """`ui`: MLflow's UI over the right store, on loopback."""
 
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -11,12 +10,12 @@ from pathlib import Path
 
 from ..._interfaces.errors import InputError
 from ..._registry import Registry
-from ..console import print_error
-from ..tracking.links import DEFAULT_PORT, port_file, runs_link
+from ..console import print_error, warn
+from ..tracking.links import link
 from ..tracking.location import QUIET, Location
+from ..tracking.ports import HOST, is_free, is_served, noted_port, port_for, serving
 from ..tracking.tracker import Tracker
 
-_HOST = "127.0.0.1"
 _START_SECONDS = 180
 
 
@@ -27,19 +26,24 @@ def serve_ui(args: list[str], registry: Registry) -> int:
             f"There is no store at {location}. Run a measurement first, or go to the folder that holds outputs/."
         )
     tracker = Tracker(location)
-    if not tracker.connect():
+    if not (store := tracker.connect()):
         print_error(f"MLflow at {location} cannot be opened. {tracker.failure}")
         return 1
+    page = store.pages.runs()
     if location.server:
-        print(f"The tracking server has its own UI:\n{runs_link(tracker)}")
+        print(f"The tracking server has its own UI:\n{link(location, page)}")
         return 0
-    return _serve(tracker, _free_port(wanted))
+    if is_served(location) and wanted in (None, noted_port(location)):
+        print(f"{link(location, page)}\nThe UI of {location} is running already.")
+        return 0
+    port = _free_port(location, wanted)
+    with serving(location, port):
+        return _serve(location, port, link(location, page, port))
 
 
-def _serve(tracker: Tracker, port: int) -> int:
-    location = tracker.location
+def _serve(location: Location, port: int, address: str) -> int:
     # One worker and no job runner take a seventh of the memory. The URI stays off the command line, which is public.
-    command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
+    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     environment = {
         **os.environ,
         **QUIET,
@@ -51,9 +55,7 @@ def _serve(tracker: Tracker, port: int) -> int:
         server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
         try:
             if _wait_until_ready(server, port):
-                if noted := port_file(location):
-                    noted.write_text(str(port), encoding="utf-8")
-                print(f"{runs_link(tracker, port)}\nServing {location}. Press Ctrl-C to stop.", flush=True)
+                print(f"{address}\nServing {location}. Press Ctrl-C to stop.", flush=True)
                 server.wait()
         except KeyboardInterrupt:
             return 0
@@ -74,20 +76,19 @@ def _wanted_port(args: list[str]) -> int | None:
     return int(value)
 
 
-def _free_port(wanted: int | None) -> int:
-    for port in [wanted] if wanted else [DEFAULT_PORT, 0]:
-        try:
-            with socket.create_server((_HOST, port)) as probe:
-                return int(probe.getsockname()[1])
-        except OSError:
-            continue
-    raise InputError(f"port={wanted} is in use or not allowed. Choose another, or leave it out to take a free one.")
+def _free_port(location: Location, wanted: int | None) -> int:
+    if wanted and not is_free(wanted):
+        raise InputError(f"port={wanted} is in use or not allowed. Choose another, or leave it out to take a free one.")
+    printed, port = noted_port(location), wanted or port_for(location)
+    if port != printed and not wanted:
+        warn(f"Port {printed} is in use, so in the links that were printed earlier, change it to {port}.")
+    return port
 
 
 def _wait_until_ready(server: subprocess.Popen[bytes], port: int) -> bool:
     deadline = time.monotonic() + _START_SECONDS
     while server.poll() is None and time.monotonic() < deadline:
-        connection = HTTPConnection(_HOST, port, timeout=5)
+        connection = HTTPConnection(HOST, port, timeout=5)
         try:
             connection.request("GET", "/health")
             if connection.getresponse().status == 200:

@@ -7,7 +7,7 @@ import os
 import platform
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,49 +15,63 @@ from ..._interfaces.fields import format_value, shorten
 from ..._measurement.result import Result
 from ..._results.base import StudyResult
 from ..._results.codec import Record
-from ..._results.provenance import flatten
+from .appearance import colour, description, run_name, run_status
+from .keys import COLOUR, DESCRIPTION, ID, LOGGED, PARENT, curve_key, valid_key
+from .pages import Pages
 from .store import Store
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
 
-_ID, PARENT = "repro.id", "mlflow.parentRunId"
-_STATUS = {"finished": "FINISHED", "diverged": "FINISHED", "failed": "FAILED", "interrupted": "KILLED"}
-_LOGGED = "repro.logged"
 _LONGEST_VALUE = 5000
 
 
-def short_name(title: str) -> str:
-    """Without the names of the groups, to fit the UI's narrow column."""
-    return re.sub(r"(?<!\S)(study|study\.vary|oracle|fn|data|algo)=", "", title)[:250]
-
-
-def open_run(store: Store, result: StudyResult, parent: str | None = None) -> str:
-    environment, name = result.environment, result.name if parent else ""
-    tags = {_ID: result.id, "launch": result.launch, "mlflow.source.name": "repro-framework"}
+def open_run(store: Store, result: StudyResult, parent: str | None = None, place: int = 0) -> Run:
+    """`place` is its number among the children of `parent`."""
+    environment = result.environment
+    tags = {ID: result.id, "launch": result.launch, "mlflow.source.name": "repro-framework"}
     tags |= {key: str(value) for key, value in environment.items() if not isinstance(value, dict | list)}
     tags |= {f"version.{package}": version for package, version in environment["packages"].items()}
-    tags |= {_key(f"origin.{part}"): origin for part, origin in result.origins.items()}
-    tags |= {_key(f"sha256.{key}"): digest for key, digest in result.inputs.items()}
-    tags |= {PARENT: parent} if parent else {}
-    began = int(1000 * result.started)
-    return str(store.client.create_run(store.experiment_id, began, tags, name or short_name(result.title)).info.run_id)
+    tags |= {valid_key(f"origin.{part}"): origin for part, origin in result.origins.items()}
+    tags |= {valid_key(f"sha256.{key}"): digest for key, digest in result.inputs.items()}
+    tags |= {PARENT: parent, COLOUR: colour(place)} if parent else {}
+    name = result.name if parent and result.name else result._short_name()
+    was_sent = False
+
+    def create() -> Run:
+        nonlocal was_sent
+        if was_sent and (made := find_run(store, result.id)):  # a server may fail after it has made the run
+            return made
+        was_sent = True
+        return store.client.create_run(store.experiment_id, int(1000 * result.started), tags, name)
+
+    return store.ask(create)
+
+
+def adopt(store: Store, parent: str, run: str, name: str, place: int) -> None:
+    """Make a sweep's job, which was logged on its own, a child of the sweep."""
+    from mlflow.entities import RunTag
+
+    tags = [RunTag(PARENT, parent), RunTag(COLOUR, colour(place))]
+    store.ask(store.client.log_batch, run, tags=tags, synchronous=True)
+    if name:
+        store.ask(store.client.update_run, run, name=name[:250])
 
 
 def find_run(store: Store, result_id: str) -> Run | None:
     """By the result's own id, since a run may have been made without its id ever reaching the folder."""
-    return next(iter(_search(store, _ID, result_id)), None)
+    return next(iter(_search(store, ID, result_id)), None)
 
 
 def is_logged(run: Run) -> bool:
-    return _LOGGED in run.data.tags or run.info.lifecycle_stage == "deleted"
+    return LOGGED in run.data.tags or run.info.lifecycle_stage == "deleted"
 
 
 def dead_runs(store: Store) -> list[Run]:
     """Our runs that show as running, were started on this machine, and have no process."""
-    running = store.client.search_runs([store.experiment_id], "attributes.status = 'RUNNING'", max_results=10_000)
-    here = [run for run in running if _ID in run.data.tags and run.data.tags.get("host") == platform.node()]
-    return [run for run in here if _is_gone(int(run.data.tags["pid"]))]
+    running = _matching(store, "attributes.status = 'RUNNING'")
+    here = [run for run in running if ID in run.data.tags and run.data.tags.get("host") == platform.node()]
+    return [run for run in here if run.info.lifecycle_stage != "deleted" and _is_gone(int(run.data.tags["pid"]))]
 
 
 def _is_gone(pid: int) -> bool:
@@ -70,63 +84,89 @@ def _is_gone(pid: int) -> bool:
     return False
 
 
-def log_rows(store: Store, parent: str, result: StudyResult) -> dict[str, str]:
-    """Log a study's measurements as its children, and return their runs' ids by their own."""
-    known = {run.data.tags.get(_ID): run for run in _search(store, PARENT, parent)} if result.rows else {}
-    ids = {}
-    for row in result.rows:
-        run = known.get(row.id)
-        ids[row.id] = run.info.run_id if run else open_run(store, row, parent)
-        if run is None or not is_logged(run):
-            log_result(store, ids[row.id], row, [])
-    return ids
+def log_rows(store: Store, parent: str, result: StudyResult) -> dict[str, StudyResult]:
+    """Log a study's measurements as its children, and return them by their runs' ids."""
+    known = {run.data.tags.get(ID): run for run in _search(store, PARENT, parent)} if result.rows else {}
+    children = {}
+    for place, row in enumerate(result.rows):
+        run = known.get(row.id) or open_run(store, row, parent, place)
+        children[run.info.run_id] = row
+        if not is_logged(run):
+            log_result(store, run, row, [], {})
+    return children
 
 
-def log_result(store: Store, run: str, result: StudyResult, files: list[Path]) -> None:
+def log_result(
+    store: Store, run: Run, result: StudyResult, files: Sequence[Path], children: Mapping[str, StudyResult]
+) -> None:
+    """`children` are the results of its child runs, by those runs' ids."""
     from mlflow.entities import Metric, Param, RunTag
 
-    began, settings, numbers = int(1000 * result.started), flatten(result.config), result.numbers()
-    tags = {_key(key): value for key, value in numbers.items() if isinstance(value, str | bool)}
+    client, run_id, began = store.client, run.info.run_id, int(1000 * result.started)
+    settings, numbers = result._settings(), result.numbers()
+    tags = {valid_key(key): value for key, value in numbers.items() if isinstance(value, str | bool)}
     tags |= {key: getattr(result, key) for key in ("status", *result._TAGS)}
     tags |= {
         "diverged": any(part.status == "diverged" for part in (result, *result.rows)),
         "command": shlex.join(result.overrides),
-        "mlflow.note.content": "\n\n".join([result.error or result.title, *result.warnings]),
+        "outcome": result._outcome(),
     }
+    texts = {key: shorten(format_value(value), _LONGEST_VALUE) for key, value in tags.items() if value != ""}
+    texts[DESCRIPTION] = _description(store.pages, run_id, result, files, children)
     # The numbers come first, since MLflow's comparison opens on the first metric logged.
     # Parameters are text to MLflow, so only as metrics can settings be filtered and plotted as numbers.
     points = _points(result, numbers | {f"setting.{key}": value for key, value in settings.items()})
-    store.client.log_batch(
-        run,
-        metrics=[Metric(_key(key), float(value), began, step) for key, value, step in points if math.isfinite(value)],
-        params=[
-            Param(_key(key), shorten(format_value(value), _LONGEST_VALUE))
-            for key, value in settings.items()
-            if not (isinstance(value, list) and any(isinstance(item, dict) for item in value))
-        ],
-        tags=[RunTag(key, shorten(format_value(value), _LONGEST_VALUE)) for key, value in tags.items() if value != ""],
+    store.ask(
+        client.log_batch,
+        run_id,
+        metrics=[Metric(key, float(value), began, step) for key, value, step in points if math.isfinite(value)],
+        params=[Param(key, text) for key, text in _parameters(settings).items() if key not in run.data.params],
+        tags=[RunTag(key, text) for key, text in texts.items()],
+        synchronous=True,  # or MLFLOW_ENABLE_ASYNC_LOGGING would hide a failure
     )
     for path in files:
-        store.client.log_artifact(run, str(path))
-    store.client.set_terminated(run, _STATUS[result.status], began + int(1000 * result.total_seconds))
-    store.client.set_tag(run, _LOGGED, "true")
+        store.ask(client.log_artifact, run_id, str(path))
+    if PARENT not in run.data.tags and run_name(result) != run.info.run_name:  # a child is named by what was varied
+        store.ask(client.update_run, run_id, name=run_name(result))
+    store.ask(client.set_terminated, run_id, run_status(result), began + int(1000 * result.total_seconds))
+    store.ask(client.set_tag, run_id, LOGGED, "true", synchronous=True)
+
+
+def _parameters(settings: Record) -> dict[str, str]:
+    return {
+        valid_key(key): shorten(format_value(value), _LONGEST_VALUE)
+        for key, value in settings.items()
+        if not (isinstance(value, list) and any(isinstance(item, dict) for item in value))
+    }
+
+
+def _description(
+    pages: Pages, run: str, result: StudyResult, files: Sequence[Path], children: Mapping[str, StudyResult]
+) -> str:
+    plots = [path.name for path in files if path.suffix == ".png"]
+    plots += [f"{path.name}/{plot.name}" for path in files for plot in sorted(path.glob("*.png"))]
+    links = {
+        "Compare the runs": pages.comparison(run, children),
+        "The whole report": pages.report(run) if "report.html" in [path.name for path in files] else None,
+    }
+    pictures = [address for plot in plots if (address := pages.artifact(run, plot))]
+    return description(result, pictures, {words: address for words, address in links.items() if address})
 
 
 def _points(result: StudyResult, numbers: Record) -> Iterator[tuple[str, float, int]]:
-    yield from ((key, value, 0) for key, value in numbers.items() if type(value) in (int, float))
+    yield from ((valid_key(key), value, 0) for key, value in numbers.items() if type(value) in (int, float))
     if isinstance(result, Result):
         for name, values in ((result._metric, result.curves.deviation), (result._quality[0], result.curves.gap)):
-            yield from ((f"{name}_curve", *point) for point in zip(values, result.curves.calls, strict=True))
+            yield from ((curve_key(name), *point) for point in zip(values, result.curves.calls, strict=True))
 
 
 def _search(store: Store, tag: str, value: str) -> list[Run]:
-    from mlflow.entities import ViewType
-
     if not re.fullmatch(r"[\w-]+", value):  # it comes from a file, and goes into a query
         raise ValueError(f"{value!r} is not an id")
-    return store.client.search_runs([store.experiment_id], f"tags.`{tag}` = '{value}'", ViewType.ALL, 10_000)
+    return _matching(store, f"tags.`{tag}` = '{value}'")
 
 
-def _key(name: str) -> str:
-    """One key that MLflow refuses would lose its whole batch."""
-    return "/".join(part.strip(".") or "_" for part in re.sub(r"[^\w ./-]", "_", name[:250]).split("/"))
+def _matching(store: Store, query: str) -> list[Run]:
+    from mlflow.entities import ViewType
+
+    return store.ask(store.client.search_runs, [store.experiment_id], query, ViewType.ALL, 10_000)

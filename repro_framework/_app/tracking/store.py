@@ -1,29 +1,29 @@
-"""Opens the store, making it or fixing its paths if need be."""
+"""Opens the store, making it if need be, and says why that failed."""
 
 from __future__ import annotations
 
 import logging
 import os
 import re
-import sqlite3
 import tempfile
-from contextlib import closing, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
 from ..._results.environment import set_own_variables
 from ..._results.folder import WriteError, atomic_write
-from ..console import warn
-from .location import QUIET, Location
+from .database import is_database_server, reserved
+from .location import QUIET, Location, sqlite_uri
+from .moved import BESIDE, artifacts_uri, follow_move
+from .pages import Pages
+from .patience import IMPATIENT, TRANSIENT_STATUSES, Answer, http_status, is_unanswered, patiently
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Experiment
 
-# MLflow's own defaults wait four minutes for a server that is down.
-_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "5"}
-_BESIDE = "repro_framework.artifacts_beside_store"
 _LOCK_SECONDS = 300
 _SQLITE_CAUSES = {
     "database is locked|could not be acquired": "Another program keeps it locked. Close that program.",
@@ -43,10 +43,19 @@ class Unavailable(Exception):
 class Store:
     client: MlflowClient
     experiment_id: str
+    location: Location
+
+    @property
+    def pages(self) -> Pages:
+        return Pages(self.experiment_id, self.location.workspace)
+
+    def ask(self, request: Callable[..., Answer], *arguments: Any, **options: Any) -> Answer:
+        """Call a method of the client, again if a server is busy. The call must be safe to repeat."""
+        return _ask(self.location, lambda: request(*arguments, **options))
 
 
 def import_mlflow() -> Any:
-    set_own_variables({name: value for name, value in _IMPATIENT.items() if name not in os.environ} | QUIET)
+    set_own_variables({name: value for name, value in IMPATIENT.items() if name not in os.environ} | QUIET)
     import mlflow
 
     for noisy in ("mlflow", "urllib3", "alembic"):  # their messages quote the URI
@@ -56,19 +65,16 @@ def import_mlflow() -> Any:
 
 def open_store(location: Location) -> Store:
     try:
-        from filelock import FileLock
-
         mlflow, database = import_mlflow(), location.database
-        if database:
-            database.parent.mkdir(parents=True, exist_ok=True)
-        # Processes that create the schema at the same time crash each other.
-        with FileLock(f"{database}.lock", timeout=_LOCK_SECONDS) if database else nullcontext():
-            if database and not (database.exists() and database.stat().st_size):
-                _create(database)
-            client = mlflow.MlflowClient(location.uri)
+        with _alone(location):
             if database:
-                _follow_move(database)
-            return Store(client, _experiment(client, location))
+                _check_path(location)
+                if not (database.exists() and database.stat().st_size):
+                    _create(database)
+            client = _ask(location, lambda: mlflow.MlflowClient(location.uri))
+            if database:
+                follow_move(client, database)
+            return Store(client, _ask(location, lambda: _experiment_id(client, location)), location)
     except Unavailable:
         raise
     except Exception as error:
@@ -80,68 +86,95 @@ def explain(error: Exception, location: Location) -> str:
     if "out-of-date database schema" in text:
         fix = f"mlflow db upgrade {location.shell_uri()}"
         return f"Its schema is from another version of MLflow. Back it up, then run: {fix}"
-    if location.server and any(words in text for words in ("Max retries", "timed out", "timeout", "Connection")):
+    if location.server and (status := http_status(error)) in TRANSIENT_STATUSES:
+        return f"The server is busy or failing: it kept answering with HTTP status {status}."
+    if location.server and is_unanswered(error):
+        is_local = re.search(r"//(localhost|127\.|\[::1])", location.server)
         nodes = " From another machine, such as a cluster's node, that address is the node itself."
-        return "The server does not answer." + nodes * bool(re.search(r"//(localhost|127\.|\[::1])", location.server))
+        return f"The server does not answer.{nodes if is_local else ''}"
+    if is_database_server(location.uri) and re.search(r"Connection refused|timeout expired|timed out", text):
+        return "The database does not answer."
     for words, cause in _SQLITE_CAUSES.items():
         if location.database and re.search(words, text):
             return cause
     return text if isinstance(error, WriteError) else f"{type(error).__name__}: {text[:300]}"
 
 
+def _ask(location: Location, request: Callable[[], Answer]) -> Answer:
+    return patiently(request) if location.server else request()
+
+
+def _alone(location: Location) -> AbstractContextManager[object]:
+    """Processes that make the schema at the same time crash each other."""
+    from filelock import FileLock
+
+    if location.database:
+        location.database.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(f"{location.database}.lock", timeout=_LOCK_SECONDS)
+    return reserved(location.uri, _LOCK_SECONDS) if is_database_server(location.uri) else nullcontext()
+
+
+def _check_path(location: Location) -> None:
+    from sqlalchemy import make_url
+
+    if make_url(location.uri).database != str(location.database):
+        raise Unavailable('This SQLAlchemy cannot open a path with %, ? or #. Run: pip install "sqlalchemy>=2.1"')
+
+
 def _create(database: Path) -> None:
-    """Elsewhere, and then in one step. MLflow can neither finish nor use a schema that was cut short."""
+    """Make it in another folder and copy it whole: MLflow can neither finish nor use a schema that was cut short."""
     from mlflow import MlflowClient
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         new = Path(folder, "new.db")
-        MlflowClient(f"sqlite:///{quote(str(new))}")
+        MlflowClient(sqlite_uri(new))
         for leftover in ("journal", "wal"):  # SQLite would play a deleted store's changes into the new one
             Path(f"{database.resolve()}-{leftover}").unlink(missing_ok=True)
         with atomic_write(database.resolve()) as file:
             file.write(new.read_bytes())
 
 
-def _experiment(client: MlflowClient, location: Location) -> str:
-    from mlflow.exceptions import MlflowException
-
-    experiment = client.get_experiment_by_name(location.experiment)
-    if experiment is None:
-        tags = {"mlflow.experimentKind": "custom_model_development"} | ({_BESIDE: "true"} if location.database else {})
-        artifacts = _artifacts_uri(location.database) if location.database else None
-        try:
-            return client.create_experiment(location.experiment, artifacts, tags)
-        except MlflowException:  # on a server, another process may have just made it
-            if (experiment := client.get_experiment_by_name(location.experiment)) is None:
-                raise
+def _experiment_id(client: MlflowClient, location: Location) -> str:
+    if location.experiment_id:
+        experiment = _numbered_experiment(client, location.experiment_id, location.experiment)
+    else:
+        experiment = _named_experiment(client, str(location.experiment), location.database)
     if experiment.lifecycle_stage == "deleted":
+        other = "Unset MLFLOW_EXPERIMENT_ID" if location.experiment_id else "Set MLFLOW_EXPERIMENT_NAME to a new name"
         raise Unavailable(
-            f"Its experiment {location.experiment} was deleted. Set MLFLOW_EXPERIMENT_NAME to a new name, or run: "
+            f"Its experiment {experiment.name} was deleted. {other}, or run: "
             f"MLFLOW_TRACKING_URI={location.shell_uri()} mlflow experiments restore -x {experiment.experiment_id}"
         )
     return str(experiment.experiment_id)
 
 
-def _artifacts_uri(database: Path) -> str:
-    return (database.resolve().parent / "artifacts").as_uri()
+def _numbered_experiment(client: MlflowClient, number: str, name: str | None) -> Experiment:
+    from mlflow.exceptions import MlflowException
+
+    try:
+        experiment = client.get_experiment(number)
+    except MlflowException as error:
+        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+            raise
+        raise Unavailable(f"It has no experiment with MLFLOW_EXPERIMENT_ID={number}. Change or unset that.") from None
+    if name not in (None, experiment.name):
+        raise Unavailable(
+            f"MLFLOW_EXPERIMENT_ID={number} is the experiment {experiment.name}, "
+            f"but MLFLOW_EXPERIMENT_NAME is {name}. Unset one of them."
+        )
+    return experiment
 
 
-def _follow_move(database: Path) -> None:
-    """MLflow stores absolute artifact paths. After a move it would list nothing, and write to the old place."""
-    here = _artifacts_uri(database)
-    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
-        moved = connection.execute(
-            "SELECT experiment_id, artifact_location FROM experiments JOIN experiment_tags USING (experiment_id) "
-            "WHERE key = ? AND artifact_location != ?",
-            (_BESIDE, here),
-        ).fetchall()
-        for experiment, old in moved:
-            connection.execute(
-                "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (here, experiment)
-            )
-            connection.execute(
-                "UPDATE runs SET artifact_uri = ? || substr(artifact_uri, ?) WHERE experiment_id = ?",
-                (here, len(old) + 1, experiment),
-            )
-    if moved:
-        warn("The MLflow store has been moved or copied, so its artifact paths now point to its new place.")
+def _named_experiment(client: MlflowClient, name: str, database: Path | None) -> Experiment:
+    from mlflow.exceptions import MlflowException
+
+    if experiment := client.get_experiment_by_name(name):
+        return experiment
+    tags = {"mlflow.experimentKind": "custom_model_development"} | ({BESIDE: "true"} if database else {})
+    artifacts = artifacts_uri(database) if database else None
+    try:
+        return client.get_experiment(client.create_experiment(name, artifacts, tags))
+    except MlflowException:  # on a server, another process may have just made it
+        if experiment := client.get_experiment_by_name(name):
+            return experiment
+        raise

@@ -6,18 +6,19 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from ..._interfaces.errors import InputError
 from ..._results.base import StudyResult
 from ..._results.folder import RunFolder
-from ..._studies.execution import decode
+from ..._studies.execution import decode, read
 from ..._studies.sweep import Sweep
 from ..console import short_path, warn
 from .location import Location
-from .runs import PARENT, dead_runs, find_run, is_logged, log_result, log_rows, open_run
+from .runs import adopt, dead_runs, find_run, is_logged, log_result, log_rows, open_run
 from .store import Store, Unavailable, explain, open_store
 
 _LONG_SECONDS = 5.0
@@ -32,10 +33,6 @@ class Tracker:
         self._store: Store | None = None
         self._late_start: threading.Timer | None = None
 
-    @property
-    def experiment_id(self) -> str | None:
-        return self._store.experiment_id if self._store else None
-
     def connect(self) -> Store | None:
         if late := self._late_start:  # a run that is still being opened would be made twice
             late.cancel()
@@ -49,7 +46,7 @@ class Tracker:
         """Open the job's run, so that it shows as running, and return its id."""
         if store := self.connect():
             with self._guard():
-                return open_run(store, job)
+                return str(open_run(store, job).info.run_id)
         return None
 
     def start_if_long(self, job: StudyResult) -> str | None:
@@ -75,17 +72,19 @@ class Tracker:
             return False
         with self._guard(), FileLock(folder.lock):
             result = decode(record := folder.read(), folder)
-            run = find_run(store, result.id)
-            if run is not None and is_logged(run):
+            run = find_run(store, result.id) or open_run(store, result)
+            if is_logged(run):
                 return False
-            run_id = run.info.run_id if run else open_run(store, result)
-            ids = {result.id: run_id} | log_rows(store, run_id, result)
+            children = log_rows(store, run.info.run_id, result)
+            ids = {part.id: run_id for run_id, part in {run.info.run_id: result, **children}.items()}
             for part in (record, *record.get("rows", ())):
                 part["mlflow_run_id"] = ids[part["id"]]
             folder.write(record)
-            for place, name in result.jobs.items() if isinstance(result, Sweep) else ():
-                self._adopt(store, run_id, RunFolder(folder.path / place), name)
-            log_result(store, run_id, result, [f for f in folder.files() if f not in (folder.outputs, folder.parts)])
+            if isinstance(result, Sweep):
+                result = replace(result, results=_jobs_of(result, folder))
+                children = _adopt_jobs(store, run.info.run_id, result)
+            files = [path for path in folder.files() if path not in (folder.outputs, folder.parts)]
+            log_result(store, run, result, files, children)
             return True
         return False
 
@@ -93,8 +92,8 @@ class Tracker:
         """Leave a failed run for a result that could not be saved."""
         if result.config and (store := self.connect()):
             with self._guard():
-                run = find_run(store, result.id)
-                store.client.set_terminated(run.info.run_id if run else open_run(store, result), "FAILED")
+                run = find_run(store, result.id) or open_run(store, result)
+                store.ask(store.client.set_terminated, run.info.run_id, "FAILED")
 
     def close_dead_runs(self) -> int:
         """Mark as KILLED the runs that SIGKILL left running, and count them."""
@@ -102,7 +101,7 @@ class Tracker:
         if (database is None or database.exists()) and (store := self.connect()):
             with self._guard():
                 for run in dead_runs(store):
-                    store.client.set_terminated(run.info.run_id, "KILLED")
+                    store.ask(store.client.set_terminated, run.info.run_id, "KILLED")
                     closed += 1
         return closed
 
@@ -112,21 +111,31 @@ class Tracker:
             f"It is safe in its folder. To log it later: repro-framework sync {shlex.quote(short_path(path))}"
         )
 
-    def _adopt(self, store: Store, parent: str, job: RunFolder, name: str) -> None:
-        try:
-            run = find_run(store, job.read()["id"])
-        except (InputError, FileNotFoundError):  # the summary, or sync, names a job without a whole result
-            return
-        if run is not None and run.info.lifecycle_stage != "deleted":
-            store.client.set_tag(run.info.run_id, PARENT, parent)
-            store.client.update_run(run.info.run_id, name=name or None)
-
     @contextmanager
     def _guard(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             self.failure = str(error) if isinstance(error, Unavailable) else explain(error, self.location)
+
+
+def _jobs_of(sweep: Sweep, folder: RunFolder) -> dict[str, StudyResult]:
+    jobs = {}
+    for place, name in sweep.jobs.items():
+        jobs[place] = StudyResult(overrides=tuple(name.split()), status="failed", error="It left no result.")
+        with suppress(InputError, OSError):  # the summary, or sync, has named it
+            jobs[place] = read(RunFolder(folder.path / place))
+    return jobs
+
+
+def _adopt_jobs(store: Store, parent: str, sweep: Sweep) -> dict[str, StudyResult]:
+    children = {}
+    for number, (place, job) in enumerate(sweep.results.items()):
+        run = find_run(store, job.id) if job.id else None
+        if run is not None and run.info.lifecycle_stage != "deleted":
+            adopt(store, parent, run.info.run_id, sweep.jobs[place], number)
+            children[run.info.run_id] = job
+    return children
 
 
 @cache
