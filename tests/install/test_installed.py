@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import sysconfig
 import tomllib
 import zipfile
 from functools import cache
@@ -27,6 +28,15 @@ COMMANDS = ["oracle=nonstochastic fn=nonsmooth", "fn=logistic data=breast_cancer
 PYTHONS = ["3.11", "3.12", "3.13", "3.14"]
 EXTRAS = ["certify", "joblib", "submitit"]
 UV = [sys.executable, "-m", "uv"]
+# Each command would spend seconds on importing MLflow.
+IN_ONE_PROCESS = """
+import sys
+from repro_framework._app.cli import execute
+
+for line in sys.argv[1:]:
+    assert execute(line.split()) == 0, line
+    print("\\f")
+"""
 
 
 def run(*command, cwd=None):
@@ -83,6 +93,16 @@ def interpreter(version):
 def install(venv, *packages, python=sys.executable):
     run(*UV, "venv", "--python", python, venv)
     run(*UV, "pip", "install", "--python", venv, *packages)
+    if python == sys.executable:
+        borrow_bytecode(next(venv.glob("lib/*/site-packages")))
+
+
+def borrow_bytecode(libraries):
+    """Compiling MLflow and the rest again would take half a minute. Python ignores a file whose source differs."""
+    ours = Path(sysconfig.get_path("purelib"))
+    for folder in [path for path in ours.rglob("__pycache__") if "tests" not in path.parts]:
+        if (place := libraries / folder.relative_to(ours)).parent.is_dir():
+            shutil.copytree(folder, place, dirs_exist_ok=True)
 
 
 def test_the_readmes_commands_and_the_example_plugin_work_after_an_install(source, wheel, tmp_path):
@@ -90,17 +110,22 @@ def test_the_readmes_commands_and_the_example_plugin_work_after_an_install(sourc
     check_the_readmes_commands(tmp_path / "venv", tmp_path / "an empty folder", f"3.{sys.version_info.minor}")
     run(*UV, "pip", "install", "--python", tmp_path / "venv", wheel, source / "examples/plugin", "pytest")
 
-    def cli(line):
-        return run(tmp_path / "venv/bin/repro-framework", *line.split(), cwd=tmp_path)
-
     chosen = "oracle=sign_noise fn=huber algo=optimistic metric=[parameter,coordinate]"
-    listed = cli("--help")
+    listed = run(tmp_path / "venv/bin/repro-framework", "--help", cwd=tmp_path)
     assert all(f"\n  {name} " in listed for name in ("sign_noise", "huber", "optimistic", "coordinate", "noise"))
-    assert "4 of 4 components conform" in cli("check oracle=sign_noise fn=huber algo=optimistic metric=coordinate")
-    assert "6 passed" in run(tmp_path / "venv/bin/pytest", "-q", cwd=source / "examples/plugin")
-    assert "goes as delta to the power 2.000" in cli("study=noise")
-    assert "The largest delta tried" in cli("study=tolerance fn=huber T=64")
-    assert "Sweep of 2 jobs" in cli(f"-m {chosen} fn.dimension=2,8 algo.radius=1.5 hydra.sweep.dir=sweep")
+    # The theorem's check measures every cost through every oracle, so it is left to the install from git.
+    assert "5 passed" in run(tmp_path / "venv/bin/pytest", "-qk", "not Diameter", cwd=source / "examples/plugin")
+    expected = {
+        "check oracle=sign_noise fn=huber algo=optimistic metric=coordinate": "4 of 4 components conform",
+        "study=noise": "goes as delta to the power 2.000",
+        "study=tolerance fn=huber T=64": "The largest delta tried",
+        f"-m {chosen} fn.dimension=2,8 algo.radius=1.5 hydra.sweep.dir=sweep": "Sweep of 2 jobs",
+    }
+    (tmp_path / "outputs").mkdir()
+    shutil.copy(tmp_path / "an empty folder/outputs/mlflow.db", tmp_path / "outputs")
+    outputs = run(tmp_path / "venv/bin/python", "-c", IN_ONE_PROCESS, *expected, cwd=tmp_path).split("\f")
+    for place, words in enumerate(expected.values()):
+        assert words in outputs[place]
 
     record = json.loads((tmp_path / "sweep/1/result.json").read_text())
     assert (record["bounds"]["upper"], list(record["metrics"])) == (9, ["parameter", "coordinate"])
@@ -189,8 +214,10 @@ def test_the_wheel_runs_on_each_python(python, wheel, tmp_path):
 
 @pytest.mark.matrix
 def test_an_install_from_git_runs(source, tmp_path):
-    install(tmp_path / "venv", f"git+{source.as_uri()}")
+    install(tmp_path / "venv", url := f"git+{source.as_uri()}")
     check_the_readmes_commands(tmp_path / "venv", tmp_path / "an empty folder", f"3.{sys.version_info.minor}")
+    run(*UV, "pip", "install", "--python", tmp_path / "venv", url, source / "examples/plugin", "pytest")
+    assert "6 passed" in run(tmp_path / "venv/bin/pytest", "-q", cwd=source / "examples/plugin")
 
 
 def declared_lower_bounds():
@@ -215,3 +242,8 @@ def test_it_runs_with_every_dependency_at_its_lower_bound(source, wheel, tmp_pat
     assert {name: installed[name] for name in declared_lower_bounds()} == declared_lower_bounds()
     check_the_readmes_commands(venv, work, PYTHONS[0])
     check_what_needs_the_other_libraries(venv, work)
+
+    # MLflow allows an older SQLAlchemy than we do, and a later install of another package may bring it back.
+    run(*UV, "pip", "install", "--python", venv, "sqlalchemy<2.1")
+    check_the_readmes_commands(venv, tmp_path / "another folder", PYTHONS[0])
+    assert {path.name for path in tmp_path.iterdir()} == {"venv", "an empty folder", "another folder"}
