@@ -1,7 +1,8 @@
 """Times whole commands against their targets: python benchmarks/commands.py [RELEASE]
 
 With RELEASE, a checkout of release 0.1.0, it compares instead how soon the paper's command prints its table there and
-here. It installs a copy of that checkout in a temporary environment. RELEASE may also be the Python of one that has it.
+here. It installs both in the same way, each in a temporary environment.
+RELEASE may also be the Python of an environment that has it, which is then compared with this environment.
 """
 
 import os
@@ -76,10 +77,10 @@ def install(checkout: Path, folder: Path) -> str:
     return python
 
 
-def compare_first_command(release: str, repeats: int = 9) -> None:
+def compare_first_command(release: str, current: str, repeats: int = 9) -> None:
     """The two take turns, so that both meet the same load. The first turn makes the store and the caches."""
     with tempfile.TemporaryDirectory() as old, tempfile.TemporaryDirectory() as new:
-        places = [(release, old), (sys.executable, new)]
+        places = [(release, old), (current, new)]
         _, *turns = [[seconds_to_table_and_end(*place) for place in places] for _ in range(repeats + 1)]
     for moment, name in enumerate(["the table, whose target is 0.33", "the end, with the plot and MLflow"]):
         theirs, ours = ([turn[side][moment] for turn in turns] for side in (0, 1))
@@ -93,9 +94,11 @@ def compare_first_command(release: str, repeats: int = 9) -> None:
 def main() -> None:
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     if sys.argv[1:]:
-        with tempfile.TemporaryDirectory() as folder:
-            release = Path(sys.argv[1]).absolute()
-            compare_first_command(install(release, Path(folder)) if release.is_dir() else str(release))
+        with tempfile.TemporaryDirectory() as old, tempfile.TemporaryDirectory() as new:
+            if (release := Path(sys.argv[1]).absolute()).is_dir():
+                compare_first_command(install(release, Path(old)), install(Path(__file__).parents[1], Path(new)))
+            else:
+                compare_first_command(str(release), sys.executable)
         return
     with tempfile.TemporaryDirectory() as folder:
         seconds("T=16", folder)  # makes the MLflow store and the caches

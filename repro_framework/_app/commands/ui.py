@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from ..._interfaces.errors import InputError
@@ -86,6 +85,8 @@ def _free_port(location: Location, wanted: int | None) -> int:
 
 
 def _wait_until_ready(server: subprocess.Popen[bytes], port: int) -> bool:
+    from http.client import HTTPConnection, HTTPException  # here, since every command imports this module
+
     deadline = time.monotonic() + _START_SECONDS
     while server.poll() is None and time.monotonic() < deadline:
         connection = HTTPConnection(HOST, port, timeout=5)
