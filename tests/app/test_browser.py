@@ -55,13 +55,15 @@ def visit():
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
-        page = browser.new_page(viewport={"width": 1280, "height": 1000})
+        page = browser.new_page(viewport={"width": 1280, "height": 1000}, reduced_motion="reduce")
         session = page.context.new_cdp_session(page)  # page.route would turn the cache off
         session.send("Network.enable")
         session.send("Network.setBlockedURLs", {"urls": ["*/mlflow/assistant/*"]})
 
         def open_link(address):
-            page.goto("about:blank")
+            if "#" in page.url:  # as when a link is pasted into an open tab, which spares loading the whole UI again
+                page.goto(f"{address.partition('#')[0]}#/no-such-page")
+                expect(page.get_by_text(re.compile("not found", re.IGNORECASE)).first).to_be_visible()
             page.goto(address)
             return page
 
@@ -75,8 +77,6 @@ def photograph(page, name, as_it_is=False):
     if as_it_is:
         page.screenshot(path=Path(folder) / f"{name}-1280.png")
         return
-    for close in page.get_by_role("button", name="Close", exact=True).all():  # MLflow's assistant panel
-        close.click()
     sidebar = page.get_by_role("button", name="Toggle sidebar")
     for width in (390, 1280):
         sidebar.click()
@@ -110,7 +110,7 @@ def test_each_printed_link_shows_the_finding_or_the_runs_names(cli, served, visi
     monkeypatch.chdir(folder)
     for run in range(3):
         np.savez(folder / f"<b>a&b<i>{run}_x.npz", predictions=[0.1, 0.2, 0.3 + run / 6, 0.9], targets=[0, 0, 1, 1])
-    single = cli("oracle=nonstochastic fn=nonsmooth T=256", None).out
+    single = cli("oracle=nonstochastic fn=nonsmooth T=256 checkpoints=32", None).out
     sweep = cli("-m oracle=init fn=nonsmooth T=256,512,1024 checkpoints=32", folder / "sweep").out
     audit = cli(f'study=audit study.files="{MARKUP}.npz" study.gate=churn study.threshold=0.1', None).out
     study = cli("study=compare oracle=init fn=quadratic T=40 checkpoints=0 study.methods=[gd,adam]", None).out
@@ -123,6 +123,7 @@ def test_each_printed_link_shows_the_finding_or_the_runs_names(cli, served, visi
     page = visit(links(single)[0])
     expect_finding(page, single)
     photograph(page, "first-visit", as_it_is=True)
+    page.get_by_role("button", name="Close", exact=True).click()  # MLflow's assistant panel
     expect_table(page, ["parameter", "gap"])
     expect_plot(page)
     photograph(page, "measurement")
@@ -171,6 +172,7 @@ def test_each_printed_link_shows_the_finding_or_the_runs_names(cli, served, visi
     photograph(page, "many")
 
     page = visit(all_runs.replace("searchFilter=&", ""))  # that list's filter has not stuck
+    page.reload()
     expect(page.get_by_text("35 matching runs")).to_be_visible()
     page = visit(all_runs)
     for name in ("nonstochastic nonsmooth paper", "lowest at T=1024: sweep", ": gate FAILED"):

@@ -9,6 +9,7 @@ import sys
 import sysconfig
 import tomllib
 import zipfile
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -100,14 +101,18 @@ def install(venv, *packages, python=sys.executable):
 def borrow_bytecode(libraries):
     """Compiling MLflow and the rest again would take half a minute. Python ignores a file whose source differs."""
     ours = Path(sysconfig.get_path("purelib"))
-    for folder in [path for path in ours.rglob("__pycache__") if "tests" not in path.parts]:
-        if (place := libraries / folder.relative_to(ours)).parent.is_dir():
-            shutil.copytree(folder, place, dirs_exist_ok=True)
+    for package, inner, _ in os.walk(libraries):
+        inner[:] = [name for name in inner if name not in ("tests", "js", "__pycache__")]
+        folder, place = ours / Path(package).relative_to(libraries) / "__pycache__", Path(package, "__pycache__")
+        if folder.is_dir():
+            with suppress(OSError):  # on another disk they are compiled after all
+                shutil.copytree(folder, place, copy_function=os.link, dirs_exist_ok=True)
 
 
-def test_the_readmes_commands_and_the_example_plugin_work_after_an_install(source, wheel, tmp_path):
+def test_the_readmes_commands_and_the_example_plugin_work_after_an_install(source, wheel, add_store, tmp_path):
     install(tmp_path / "venv", wheel)  # alone at first, since pytest could bring a dependency that the wheel forgot
-    check_the_readmes_commands(tmp_path / "venv", tmp_path / "an empty folder", f"3.{sys.version_info.minor}")
+    # The matrix's installs make their own store.
+    check_the_readmes_commands(tmp_path / "venv", tmp_path / "a folder", f"3.{sys.version_info.minor}", add_store)
     run(*UV, "pip", "install", "--python", tmp_path / "venv", wheel, source / "examples/plugin", "pytest")
 
     chosen = "oracle=sign_noise fn=huber algo=optimistic metric=[parameter,coordinate]"
@@ -117,12 +122,12 @@ def test_the_readmes_commands_and_the_example_plugin_work_after_an_install(sourc
     assert "5 passed" in run(tmp_path / "venv/bin/pytest", "-qk", "not Diameter", cwd=source / "examples/plugin")
     expected = {
         "check oracle=sign_noise fn=huber algo=optimistic metric=coordinate": "4 of 4 components conform",
-        "study=noise": "goes as delta to the power 2.000",
-        "study=tolerance fn=huber T=64": "The largest delta tried",
-        f"-m {chosen} fn.dimension=2,8 algo.radius=1.5 hydra.sweep.dir=sweep": "Sweep of 2 jobs",
+        "study=noise T=128 checkpoints=0": "goes as delta to the power 2.000",
+        "study=tolerance fn=huber T=64 checkpoints=0": "The largest delta tried",
+        f"-m {chosen} fn.dimension=2,8 algo.radius=1.5 checkpoints=0 hydra.sweep.dir=sweep": "Sweep of 2 jobs",
     }
     (tmp_path / "outputs").mkdir()
-    shutil.copy(tmp_path / "an empty folder/outputs/mlflow.db", tmp_path / "outputs")
+    shutil.copy(tmp_path / "a folder/outputs/mlflow.db", tmp_path / "outputs")
     outputs = run(tmp_path / "venv/bin/python", "-c", IN_ONE_PROCESS, *expected, cwd=tmp_path).split("\f")
     for place, words in enumerate(expected.values()):
         assert words in outputs[place]
@@ -134,9 +139,11 @@ def test_the_readmes_commands_and_the_example_plugin_work_after_an_install(sourc
     assert sorted(key for (key,) in tags) == ["origin.algo", "origin.fn", "origin.metric.coordinate", "origin.oracle"]
 
 
-def check_the_readmes_commands(venv, work, python):
+def check_the_readmes_commands(venv, work, python, add_store=None):
     """Both ways to start it must give this checkout's numbers, and log them."""
     work.mkdir()
+    if add_store:
+        add_store(work)
     programs = [[venv / "bin/python", "-m", "repro_framework"], [venv / "bin/repro-framework"]]
     for program, command in zip(programs, COMMANDS, strict=True):
         assert "squared distance between two outputs" in run(*program, *command.split(), cwd=work)
