@@ -93,8 +93,10 @@ class Standings(StudyResult):
     def _outcome(self) -> str:
         if self.choice:
             return f"chose {self.choice}"
-        has_limits = any(self.config["study"].get(key) is not None for key in ("threshold", "min_score"))
-        return "no variant within the limits" if has_limits else ""
+        if any(self.config["study"].get(key) is not None for key in ("threshold", "min_score")):
+            return "no variant within the limits"
+        unbeaten = [method.name for method in self.methods if method.frontier]
+        return f"{unbeaten[0]} alone is unbeaten" if len(unbeaten) == 1 else ""
 
     def _settings(self) -> Record:
         settings = super()._settings()
