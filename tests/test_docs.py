@@ -69,6 +69,7 @@ def test_the_manuals_answers_are_found():
     assert len(ANSWERS.findall((ROOT / "docs/retraining.md").read_text())) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", pages_with(PYTHON))
 def test_python_examples_run(page, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -152,6 +153,7 @@ def train(seed):
 """
 
 
+@pytest.mark.slow
 def test_the_example_workflow_passes_unchanged_code_and_fails_a_change_with_its_summary(tmp_path, programs, add_store):
     workflow = yaml.safe_load((ROOT / "examples/audit/gate.yml").read_text())
     steps = {step["name"]: step for step in workflow["jobs"]["gate"]["steps"] if "run" in step}

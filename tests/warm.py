@@ -90,6 +90,7 @@ def become_command(request):
     os.chdir(request["folder"])
     os.environ.clear()
     os.environ.update(request["environment"])
+    sys.path[:0] = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     sys.argv[1:] = request["words"]
     sys.modules["numpy.random"].seed()  # or every fork would draw the same unseeded numbers
     runpy.run_module("repro_framework", run_name="__main__", alter_sys=True)

@@ -91,7 +91,7 @@ class Sweep(StudyResult):
         if len(ranked) < 2 or not usable:
             return ""
         (label, lowest), (last_label, highest) = usable[0], usable[-1]
-        what = lowest._metric if lowest._metric == "churn" else f"{lowest._metric} deviation"
+        what = f"{lowest._metric} deviation"
         among = "" if len(usable) == len(ranked) else "among those that are accurate enough, "
         if usable[1:] and _value(lowest) == _value(highest):
             return f": {among}each has a {what} of {number(_value(lowest))}"

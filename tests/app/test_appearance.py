@@ -57,10 +57,10 @@ def test_a_studys_parameters_are_those_that_ran(cli, mlflow):
 
 
 @pytest.mark.parametrize(("threshold", "status", "outcome"), [(0.1, "FAILED", "FAILED"), (0.2, "FINISHED", "passed")])
-def test_a_gate_shows_in_the_list_and_a_users_text_stays_text(cli, mlflow, tmp_path, threshold, status, outcome):
+def test_a_gate_shows_in_the_list_and_a_users_text_stays_text(cli, mlflow, threshold, status, outcome):
     for run in range(3):
-        np.savez(tmp_path / f"<b>{run}_x.npz", predictions=[0.1, 0.2, 0.3 + run / 6, 0.9], targets=[0, 0, 1, 1])
-    done = cli(f'study=audit study.files="{tmp_path}/<b>*_*.npz" study.gate=churn study.threshold={threshold}')
+        np.savez(f"<b>{run}_x.npz", predictions=[0.1, 0.2, 0.3 + run / 6, 0.9], targets=[0, 0, 1, 1])
+    done = cli(f'study=audit study.files="<b>*_*.npz" study.gate=churn study.threshold={threshold}')
     run = mlflow.get_run(done.record["mlflow_run_id"])
     assert (run.info.status, run.data.tags["status"], run.data.params["runs"]) == (status, "finished", "3")
     assert run.info.run_name.endswith(run.data.tags["outcome"]) is (run.data.tags["outcome"] == f"gate {outcome}")

@@ -198,6 +198,6 @@ def test_a_sweep_shows_the_gated_number(cli, tmp_path):
     done = cli(f'-m study=audit study.files="{tmp_path}/*.npz" study.gate=churn study.threshold=0.1,0.2')
     finding, _, table = done.out.partition("\n\n")
     assert " ".join(finding.split()) == (
-        "Sweep of 2 jobs: each has a churn of 0.1667. Failed the gate: study.threshold=0.1."
+        "Sweep of 2 jobs: each has a churn deviation of 0.1667. Failed the gate: study.threshold=0.1."
     )
     assert (done.status, table.count("0.1667"), "prediction_mean" in done.out) == (3, 2, False)

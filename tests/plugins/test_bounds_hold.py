@@ -89,9 +89,11 @@ def random_table(rng, T, travel, mu, signed):
     return table[1:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("oracle", ORACLES)
 @pytest.mark.parametrize("row", CLASSES)
-def test_lower_bounds_hold_for_random_accurate_methods(row, oracle):
+def test_lower_bounds_hold_for_random_accurate_methods(row, oracle, monkeypatch):
+    monkeypatch.setattr("repro_framework._measurement.search._WORK", 0)  # a bound must hold under the shortest search
     checked = []
 
     @settings(max_examples=30)
