@@ -110,7 +110,7 @@ def test_tune_says_that_it_fell_short_and_shows_the_closest_setting(cli, tmp_pat
     record = done.record
     assert (done.status, record["status"], record["choice"]["met"]) == (0, "finished", False)
     assert "Not met" in done.out
-    assert ("Every setting tried diverged" in done.out) == ("algo.step=100" in keys)
+    assert ("Not met: every setting tried diverged" in done.out) == ("algo.step=100" in keys)
     assert "e+30" not in done.out  # the numbers of diverged runs mean nothing
     assert "not met within T=64" in done.err
     assert cli(pasted(done), tmp_path / "again").record["gap"] == record["rows"][0]["gap"]
