@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import repro_framework_plugins as built_in
 from repro_framework import InputError, Setting, State, measure
-from repro_framework._engine.compiled import driver
+from repro_framework._engine.compiled import driver, full_batch_loop
 from repro_framework._engine.compiled.program import program_of
 from repro_framework._engine.gradients import CountedGradients
 from repro_framework._engine.kernels.values import NotCompilable
@@ -72,6 +72,13 @@ def test_no_size_falls_between_the_vectors_or_the_tiles(loop, d, rows, runs, rad
         (regression(d, rows + 10), "stochastic"),
     ][loop]
     assert_engines_agree(spec(*problem, built_in.Nesterov(step=0.003, radius=radius, output="mean"), T=40, runs=runs))
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_runs_past_one_group_of_tiles_agree_with_either_size_of_register(wide, monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    monkeypatch.setattr(full_batch_loop, "has_wide_registers", lambda: wide)
+    assert_engines_agree(spec(regression(9, 130), "stochastic", T=10, runs=2 * full_batch_loop._GROUP_RUNS + 37))
 
 
 @pytest.mark.parametrize(

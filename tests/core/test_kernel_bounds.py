@@ -25,6 +25,7 @@ CPU_CASES = [
     spec(quadratic(7), "stochastic", T=300, runs=35),
     spec(regression(33), Minibatch(batch=70), T=40),
     spec(regression(9, rows=130), "stochastic", Adam(), T=4, runs=67),
+    spec(regression(9, rows=130), "stochastic", Adam(), T=4, runs=259),
     spec(sparse_rows(), Minibatch(batch=3), GradientDescent(radius=0.1, output="mean"), T=400),
     spec(sparse_rows(), "stochastic", Adam(), T=4),
 ]

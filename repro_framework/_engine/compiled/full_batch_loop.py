@@ -1,7 +1,8 @@
 """The CPU's loop for a linear model whose every gradient reads all its dense rows.
 
-Each lane has a run, so an entry of the data is read once for a whole tile of runs, as in a matrix product. A run's sums
-are taken in one order, whatever the size of its tile.
+Each lane has a run, so an entry of the data is read once for a whole tile of runs, as in a matrix product. A block of
+rows serves a whole group of tiles while it is in the cache. A run's sums are taken in one order, whatever the size of
+its tile.
 """
 
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ from .step import Place, Step, array_name, penalised, result_of, row_names, widt
 _LANES, _MOST_VECTORS = 8, 4
 _ROWS_AT_ONCE, _COORDINATES_AT_ONCE = 6, 4  # their sums for a tile fit in the registers
 _BLOCK_ROWS = 48
+_GROUP_RUNS = 96  # a multiple of every tile's size
 
 
 class FullBatchLoop(DenseLoop):
@@ -33,7 +35,8 @@ class FullBatchLoop(DenseLoop):
     def worker(self, runs: range) -> Advance:
         tile = min(width_of(len(runs), _LANES), _LANES * (_MOST_VECTORS if has_wide_registers() else 1))
         width = width_of(self.shape.dimension, _LANES)
-        sizes = {"points": width * tile, "sums": width * tile, "slopes": _BLOCK_ROWS * tile, "summed": width}
+        group = min(width_of(len(runs), tile), _GROUP_RUNS)
+        sizes = {"points": width * group, "sums": width * group, "slopes": _BLOCK_ROWS * tile, "summed": width}
         scratch = {name: padded(np.empty((1, 0)), size) for name, size in (sizes | {"drawn": width}).items()}
         values = self.values | scratch | {"first run": runs.start, "end run": runs.stop}
         return _kernel(self.shape, tile).bind(values, "first", "end", "watched")
@@ -42,27 +45,41 @@ class FullBatchLoop(DenseLoop):
 @lru_cache(maxsize=64)
 def _kernel(shape: Shape, size: int) -> CpuKernel:
     code, width = LlvmCode(_LANES), width_of(shape.dimension, _LANES)
-    tile, summed, drawn = _Tile(code, shape, size), code.array("summed"), code.array("drawn")
+    summed, drawn = code.array("summed"), code.array("drawn")
 
     def state(run: Value) -> dict[str, Memory]:
         return {name: code.array(array_name(name)).at(run * width) for name in row_names(shape)}
 
-    for low in code.range(code.integer("first run"), code.integer("end run"), size):
-        runs = lesser(code.integer("end run") - low, size)
+    def column(name: str, run: Value) -> Memory:
+        first = run // size * size
+        return code.array(name).at(first * width + (run - first))
+
+    for low in code.range(code.integer("first run"), code.integer("end run"), _GROUP_RUNS):
+        runs = lesser(code.integer("end run") - low, _GROUP_RUNS)
         for update in code.range(code.integer("first"), code.integer("end")):
             step = Step(code, shape, update)
             for run in code.range(0, runs):
+                point = column("points", run)
                 for j in code.range(0, shape.dimension):
-                    own = {name: state(low + run)[name][j] for name in shape.rule.arrays}
-                    tile.points[j * size + run] = step.point_from(own)
-            tile.sum_gradients()
+                    point[j * size] = step.point_from({name: state(low + run)[name][j] for name in shape.rule.arrays})
+            _sum_gradients(code, shape, size, runs)
             for run in code.range(0, runs):
+                sums = column("sums", run)
                 for j in code.range(0, shape.dimension):
-                    summed[j] = tile.sums[j * size + run]
+                    summed[j] = sums[j * size]
                 if shape.draw:
                     write_draws(code, shape.draw, low + run, drawn, code.literal(1, "integer"))
                 step.take(low + run, state(low + run), partial(_exact, code, shape), drawn if shape.noise else None)
     return CpuKernel(code)
+
+
+def _sum_gradients(code: LlvmCode, shape: Shape, size: int, runs: Value) -> None:
+    """Fills "sums" with the sum of all rows' gradients at the "points"."""
+    for run in code.range(0, runs, size):
+        _Tile(code, shape, size, run).clear()
+    for row in code.range(0, shape.rows, _BLOCK_ROWS):
+        for run in code.range(0, runs, size):
+            _Tile(code, shape, size, run).add_block(row)
 
 
 def _exact(code: LlvmCode, shape: Shape, place: Place, point: Value) -> Value:
@@ -70,37 +87,39 @@ def _exact(code: LlvmCode, shape: Shape, place: Place, point: Value) -> Value:
 
 
 class _Tile:
-    """`points` and `sums` hold `size` runs side by side for each coordinate, and the slopes do so for each row."""
+    """Its points and sums hold `size` runs side by side for each coordinate, and the slopes do so for each row."""
 
-    def __init__(self, code: LlvmCode, shape: Shape, size: int) -> None:
+    def __init__(self, code: LlvmCode, shape: Shape, size: int, first_run: Value) -> None:
         self._code, self._shape, self._size = code, shape, size
-        self.points, self.sums, self._slopes = map(code.array, ("points", "sums", "slopes"))
         self._vectors, self._width = range(0, size, _LANES), width_of(shape.dimension, _LANES)
+        self._points, self._sums = (code.array(name).at(first_run * self._width) for name in ("points", "sums"))
+        self._slopes = code.array("slopes")
 
-    def sum_gradients(self) -> None:
-        """Fills `sums` with the sum of all rows' gradients at the `points`."""
+    def clear(self) -> None:
+        for at in self._code.range(0, self._width * self._size, _LANES):
+            self._sums.set_vector(at, 0.0)
+
+    def add_block(self, first: Value) -> None:
+        """Adds the gradients of the block that starts at the row `first`."""
         code, shape = self._code, self._shape
-        for at in code.range(0, self._width * self._size, _LANES):
-            self.sums.set_vector(at, 0.0)
-        for first in code.range(0, shape.rows, _BLOCK_ROWS):
-            rows, block = lesser(shape.rows - first, _BLOCK_ROWS), code.array("features").at(first * self._width)
-            self._score(block, rows)
-            for row in code.range(0, rows):
-                target = code.array("targets")[first + row]
-                for at in code.range(row * self._size, (row + 1) * self._size, _LANES):
-                    slope = result_of(shape.slope, code, score=self._slopes.vector(at), target=target)
-                    self._slopes.set_vector(at, slope)
-            self._add_up(block, rows)
+        rows, block = lesser(shape.rows - first, _BLOCK_ROWS), code.array("features").at(first * self._width)
+        self._score(block, rows)
+        for row in code.range(0, rows):
+            target = code.array("targets")[first + row]
+            for at in code.range(row * self._size, (row + 1) * self._size, _LANES):
+                slope = result_of(shape.slope, code, score=self._slopes.vector(at), target=target)
+                self._slopes.set_vector(at, slope)
+        self._add_up(block, rows)
 
     def _score(self, block: Memory, rows: Value) -> None:
         for row in self._code.range(0, rows, _ROWS_AT_ONCE):
             lines = [block.at(lesser(row + k, rows - 1) * self._width) for k in range(_ROWS_AT_ONCE)]
-            for at, score in self._products(lines, 1, self.points, self._shape.dimension).items():
+            for at, score in self._products(lines, 1, self._points, self._shape.dimension).items():
                 self._slopes.set_vector(row * self._size + at, score.get())
 
     def _add_up(self, block: Memory, rows: Value) -> None:
         for j in self._code.range(0, self._shape.dimension, _COORDINATES_AT_ONCE):
-            lines, sums = [block.at(j + k) for k in range(_COORDINATES_AT_ONCE)], self.sums.at(j * self._size)
+            lines, sums = [block.at(j + k) for k in range(_COORDINATES_AT_ONCE)], self._sums.at(j * self._size)
             for at, part in self._products(lines, self._width, self._slopes, rows).items():
                 sums.set_vector(at, sums.vector(at) + part.get())
 
