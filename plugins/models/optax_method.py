@@ -34,6 +34,7 @@ class OptaxMethod(Algorithm):
     step: float | None = option(None, "multiplies the transformation's updates; unset, 1", above=0, maximum=1e12)
 
     host_only = True
+    _after_step_size = " (a factor on the transformation's own learning rate)"
     transformation: ClassVar[Any]
     warnings: ClassVar[tuple[str, ...]]
 

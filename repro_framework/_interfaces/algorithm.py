@@ -101,6 +101,7 @@ class Algorithm(Component, ABC):
 
     group = "algo"
     host_only: ClassVar[bool] = False
+    _after_step_size: ClassVar[str] = ""  # in reports, where the plan's steps are not the learning rate
 
     step: float | None = option(None, "a constant step size; unset, the method's own", above=0, maximum=1e12)
     output: Literal["mean", "last"] | None = option(None, "mean (of x_1..x_T) or last; unset, the method's own")

@@ -303,6 +303,7 @@ def test_an_optimizer_that_is_no_pure_function_of_gradients_is_refused(torch, op
             rf.measure(fn="quadratic", algo=make(), **SHORT)
     noisy = rf.measure(fn="quadratic", algo=from_optax(optax.noisy_sgd(0.1, key=0)), **SHORT)
     assert "same in all runs" in noisy.warnings[0]
+    assert "of size 1 (a factor on the transformation's own learning rate)" in " ".join(str(noisy).split())
     assert from_optax(optax.sgd(0.1)).name != from_optax(optax.sgd(0.2)).name
 
 
