@@ -78,7 +78,7 @@ def paragraphs(
     elif len({run.digest for run in repeats.fresh}) == 1:
         first = (
             f"Fresh processes agree with each other, but not with this one{size('fresh_process')}. "
-            "Look at what was set here before the audit, such as a module's variables or the thread count."
+            "Look at what was set here before the audit, such as a module's variables or a library's settings."
         )
     else:
         hidden = " A second training in the same process hides that." if same else ""

@@ -43,7 +43,7 @@ def serve(request: dict[str, Any]) -> None:
             os.dup2(log.fileno(), stream)
     tracer = _prepare(request)
     try:
-        training = _load(request["train"], request["pickled"], request["directory"])
+        training = _load(request["train"], request["pickled"], request["directory"], request["library_settings"])
         stage = "train"
         importlib.import_module("repro_framework._studies.audit.training.calls").answer(training, request, _files_read)
     except BaseException as error:
@@ -82,9 +82,9 @@ def _prepare(request: dict[str, Any]) -> Any:
 
 
 @cache
-def _load(train: str | None, pickled: str | None, directory: str | None) -> Any:
+def _load(train: str | None, pickled: str | None, directory: str | None, library_settings: str) -> Any:
     if pickled:
-        return importlib.import_module("pickle").loads(Path(pickled).read_bytes())
+        return _load_copy(pickled, *json.loads(library_settings))
     place, _, name = str(train).rpartition(":")
     sys.argv = [place]
     sys.path.append(str(Path.cwd()))
@@ -92,6 +92,14 @@ def _load(train: str | None, pickled: str | None, directory: str | None) -> Any:
     if directory:
         os.chdir(directory)
     return reduce(getattr, name.split("."), module)
+
+
+def _load_copy(pickled: str, switches: dict[str, Any], thread_counts: dict[str, int]) -> Any:
+    settings = importlib.import_module("repro_framework._studies.audit.training.library_settings")
+    settings.set_switches(switches)
+    training = importlib.import_module("pickle").loads(Path(pickled).read_bytes())
+    settings.set_thread_counts(thread_counts)
+    return training
 
 
 def _import_file(path: Path) -> ModuleType:

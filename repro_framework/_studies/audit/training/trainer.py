@@ -1,6 +1,5 @@
 """Has a training done: in the caller's process, in a worker that lasts, or in a fresh process."""
 
-import inspect
 import json
 import os
 import re
@@ -16,7 +15,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import get_ident
 from time import perf_counter
-from types import ModuleType
 from typing import Any, TypeVar
 
 from ...._interfaces.errors import InputError
@@ -25,7 +23,7 @@ from ...._results.codec import from_jsonable
 from ...._results.environment import users_environment
 from ...._results.folder import write_file
 from ..options import TrainingOptions
-from . import calls
+from . import calls, library_settings
 from .command import Command, written_file
 from .estimator import Split
 from .parts import Unusable
@@ -80,6 +78,9 @@ class Trainer:
         self._made_here: dict[str, Run] = {}
         self._names: set[str] = set()  # of the runs that this command has made or recalled
         self._is_closed = False
+        self._switches = {} if training is None else library_settings.switches()
+        is_local_copy = training is not None and options.slurm is None  # a node has its own number of cores
+        self._thread_counts = library_settings.thread_counts() if is_local_copy else {}
         self.keeps_hash_seed = users_environment().get("PYTHONHASHSEED", "random") != "random"
         if options.slurm is not None and not find_spec("submitit"):
             raise InputError("study.slurm needs submitit. Install the extra: pip install '.[submitit]'")
@@ -102,20 +103,9 @@ class Trainer:
         """A caller's training for other processes, as it is when first asked for."""
         if self.training is None:
             return None
-        import cloudpickle
+        from .pickling import save_training
 
-        module = inspect.getmodule(getattr(self.training, "func", self.training))
-        is_lost = module is not None and not _is_importable(module)  # as one that was loaded from a path is
-        try:
-            if is_lost:
-                cloudpickle.register_pickle_by_value(module)
-            with (path := Path(self.owner.name, "training.pickle")).open("wb") as file:
-                cloudpickle.dump(self.training, file)
-        except Exception as error:
-            raise Unusable(f"It cannot be copied to another process: {type(error).__name__}: {error}.") from None
-        finally:
-            if is_lost:
-                cloudpickle.unregister_pickle_by_value(module)
+        save_training(self.training, path := Path(self.owner.name, "training.pickle"))
         return str(self._shared(path))
 
     def train(self, task: Task) -> Run:
@@ -286,8 +276,15 @@ class Trainer:
         request = vars(task) | {key: getattr(self.options, key) for key in ("train", "returns", "unit")}
         request |= {"folder": str(folder), "log": f"{out}.log", "pickled": self.pickled}
         request |= {"directory": self.directory and str(self.directory), "data": self.data and self._data_file}
+        request["library_settings"] = json.dumps(self._settings_for(task))
         request["torch"] = self.uses_torch and (task.global_seed is not None or task.deterministic_kernels)
         return request | ({"command": self.command.filled(request, out)} if self.command else {})
+
+    def _settings_for(self, task: Task) -> tuple[dict[str, Any], dict[str, int]]:
+        """The caller's switches and thread counts, but for those that the task itself decides."""
+        decided = ("deterministic_algorithms", "benchmark_cudnn") if task.deterministic_kernels else ()
+        switches = {name: value for name, value in self._switches.items() if name not in decided}
+        return switches, {} if task.threads else self._thread_counts
 
     @cached_property
     def _data_file(self) -> str:
@@ -345,9 +342,3 @@ class Trainer:
         run = load_run(self._folder(task), self.owner)
         self.uses_torch = self.uses_torch or "torch" in run.libraries
         return run
-
-
-def _is_importable(module: ModuleType) -> bool:
-    """By its name, in a process that has only our sys.path. cloudpickle itself copies what is in __main__."""
-    top = module.__name__.partition(".")[0]
-    return top == "__main__" or any(finder.find_spec(top, None) for finder in sys.meta_path)
